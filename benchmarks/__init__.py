@@ -1,0 +1,1 @@
+"""Races between compositecd and specialised solvers. See README.md in this folder."""
