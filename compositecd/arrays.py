@@ -1,0 +1,112 @@
+"""Array types, and the checks that turn users' arguments into them."""
+
+import math
+import numbers
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Index: TypeAlias = Any
+"""One coordinate (an int) or a block of them (an integer array)."""
+Values: TypeAlias = Any
+"""A float for one coordinate, or an array for a block."""
+
+EPSILON = float(np.finfo(float).eps)
+
+
+def numeric(name: str, value: Any) -> Array:
+    """`value` as an array of real numbers, not copied if it already is one."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries: fill them or drop them")
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind == "O" and not any(isinstance(each, str) for each in array.flat):
+            array = array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype.name} values")
+    return array
+
+
+def require_finite(name: str, array: Array, *, infinite: bool = False) -> None:
+    good = ~np.isnan(array) if infinite else np.isfinite(array)
+    if not good.all():
+        where = tuple(int(each) for each in np.argwhere(~good)[0])
+        what = "NaN" if np.isnan(array[where]) else "infinity"
+        raise ValueError(f"{name} contains {what}" + (f" at {list(where)}" if where else ""))
+
+
+def vector(name: str, value: Any, length: int | None = None, of: str = "") -> Array:
+    """A finite float64 vector. A single column counts as one."""
+    array = numeric(name, value)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, but has shape {array.shape}")
+    if length is not None and len(array) != length:
+        raise ValueError(f"{name} has {len(array)} entries, but there are {length} {of}")
+    require_finite(name, array)
+    return read_only(np.ascontiguousarray(array, dtype=float))
+
+
+def read_only(array: Array) -> Array:
+    """A view that cannot be written to, so that neither we nor a plug-in can change the array."""
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
+def number(
+    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, strict: bool = False
+) -> float:
+    """A finite float in [low, high], or in (low, high) if `strict`."""
+    if type(value) is not float and not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    result = float(value)
+    if not math.isfinite(result):
+        raise ValueError(f"{name} must be finite, not {result}")
+    if not (low < result < high if strict else low <= result <= high):
+        limit = f"{'above' if strict else 'at least'} {low:g}"
+        if high < math.inf:
+            limit = f"{'strictly ' if strict else ''}between {low:g} and {high:g}"
+        sign = " (it is negative)" if result < 0 <= low else ""
+        raise ValueError(f"{name} must be {limit}, not {result:g}{sign}")
+    return result
+
+
+def count(name: str, value: Any, low: int = 1) -> int:
+    """A whole number that is at least `low`."""
+    if isinstance(value, bool) or number(name, value, low) != int(value):
+        raise ValueError(f"{name} must be a whole number, not {value!r}")
+    return int(value)
+
+
+def within(low: float = -math.inf, high: float = math.inf, *, strict: bool = False) -> Any:
+    """An attrs validator for a float field, as `number` checks it."""
+
+    def validate(part: Any, field: Any, value: Any) -> None:
+        number(f"{type(part).__name__}'s {field.name}", value, low, high, strict=strict)
+
+    return validate
+
+
+def at_least(low: int) -> Any:
+    """An attrs validator for an int field."""
+
+    def validate(part: Any, field: Any, value: Any) -> None:
+        if not isinstance(value, numbers.Integral):
+            raise TypeError(f"{type(part).__name__}'s {field.name} must be an integer")
+        count(f"{type(part).__name__}'s {field.name}", value, low)
+
+    return validate
+
+
+def brief(value: Any) -> str:
+    """An attrs field repr that gives a large array's shape instead of its entries."""
+    shape = getattr(value, "shape", ())
+    if math.prod(shape) <= 8:
+        return repr(value.tolist() if isinstance(value, np.ndarray) else value)
+    return f"<{' × '.join(map(str, shape))} {type(value).__name__}>"

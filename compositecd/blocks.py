@@ -1,0 +1,155 @@
+"""Arithmetic that serves a coordinate and a block alike, and partitions into blocks."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array, Index, Values, count
+
+
+def inner(a: Values, b: Values) -> float:
+    """The product of two floats, or the inner product of two arrays."""
+    if isinstance(a, np.ndarray):
+        total = 0.0
+        for k in range(len(a)):
+            total += a[k] * b[k]
+        return total
+    return a * b  # type: ignore[no-any-return]
+
+
+def norm(a: Values) -> float:
+    if isinstance(a, np.ndarray):
+        return math.sqrt(inner(a, a))
+    return abs(a)  # type: ignore[no-any-return]
+
+
+def combine(a: Values, weight: float, b: Values) -> Values:
+    """a + weight·b. A plain loop compiles far faster than an array expression."""
+    if isinstance(a, np.ndarray):
+        result = np.empty(len(a))
+        for k in range(len(a)):
+            result[k] = a[k] + weight * b[k]
+        return result
+    return a + weight * b
+
+
+def times(a: Values, factor: float) -> Values:
+    if isinstance(a, np.ndarray):
+        result = np.empty(len(a))
+        for k in range(len(a)):
+            result[k] = factor * a[k]
+        return result
+    return factor * a
+
+
+def take(array: Array, i: Index) -> Values:
+    """array[i], as a copy."""
+    if isinstance(i, np.ndarray):
+        result = np.empty(len(i))
+        for k in range(len(i)):
+            result[k] = array[i[k]]
+        return result
+    return array[i]
+
+
+def put(array: Array, i: Index, values: Values) -> None:
+    """array[i] = values."""
+    if isinstance(i, np.ndarray):
+        for k in range(len(i)):
+            array[i[k]] = values[k]
+    else:
+        array[i] = values
+
+
+def first(i: Index) -> int:
+    """A coordinate, or the first of a block: a place to keep a number for either."""
+    if isinstance(i, np.ndarray):
+        return i[0]  # type: ignore[no-any-return]
+    return i  # type: ignore[no-any-return]
+
+
+@jit.record
+class Partition(jit.Record):
+    """Disjoint blocks: block b is `members[starts[b]:starts[b + 1]]`."""
+
+    members: Array
+    starts: Array
+
+    @property
+    def n(self) -> int:
+        return len(self.starts) - 1
+
+    def block(self, b: int) -> Array:
+        return self.members[self.starts[b] : self.starts[b + 1]]
+
+    def union(self, b: Index) -> Array:
+        """The members of one block, or of several in turn."""
+        if isinstance(b, np.ndarray):
+            size = 0
+            for each in b:
+                size += self.starts[each + 1] - self.starts[each]
+            result = np.empty(size, np.int64)
+            size = 0
+            for each in b:
+                for member in self.block(each):
+                    result[size] = member
+                    size += 1
+            return result
+        return self.block(b)
+
+    def completed(self, size: int) -> "Partition":
+        """These blocks, then each remaining coordinate below `size` as a block of its own."""
+        remaining = np.ones(size, bool)
+        remaining[self.members] = False
+        singles = np.flatnonzero(remaining)
+        ends = self.starts[-1] + 1 + np.arange(len(singles))
+        return Partition(
+            np.concatenate([self.members, singles]), np.concatenate([self.starts, ends])
+        )
+
+
+def partition(name: str, blocks: Any, size: int) -> Partition:
+    """Read a block size, a label for each coordinate (in sorted order), or lists of indices."""
+    if isinstance(blocks, numbers.Number):
+        starts = np.append(np.arange(0, size, count(name, blocks)), size)
+        return Partition(np.arange(size), starts)
+    items = list(blocks)
+    if all(np.ndim(item) == 0 for item in items):
+        if len(items) != size:
+            raise ValueError(f"{name} has {len(items)} labels, but there are {size} coordinates")
+        if any(item is None or item != item for item in items):
+            raise ValueError(f"{name} has a missing label")
+        labels = np.unique(items, return_inverse=True)[1]
+        members, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+    else:
+        lists = [indices(name, item, size) for item in items]
+        members, sizes = np.concatenate(lists), np.array([len(each) for each in lists])
+        if sizes.min() == 0:
+            raise ValueError(f"{name} has an empty block")
+        _require_distinct(name, members)
+    return Partition(members, np.append(0, np.cumsum(sizes)))
+
+
+def indices(name: str, selection: Any, size: int) -> Array:
+    """Distinct coordinates, from a slice, a mask or integers (negative ones count from the end)."""
+    if not isinstance(selection, slice):
+        selection = np.atleast_1d(np.asarray(selection))
+        if selection.size == 0:
+            return np.arange(0)
+        if selection.dtype.kind not in "biu" or selection.ndim != 1:
+            raise ValueError(f"{name} must be integers, a mask or a slice")
+    try:
+        chosen = np.arange(size)[selection]
+    except IndexError as error:
+        raise ValueError(f"{name} does not fit {size} coordinates: {error}") from None
+    _require_distinct(name, chosen)
+    return np.ascontiguousarray(chosen)
+
+
+def _require_distinct(name: str, chosen: Array) -> None:
+    repeated = np.flatnonzero(np.bincount(chosen) > 1)
+    if len(repeated):
+        raise ValueError(f"{name} lists coordinate {repeated[0]} more than once")

@@ -1,0 +1,1 @@
+"""The state, the one coordinate loop, the certificate and the result."""

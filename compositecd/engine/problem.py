@@ -1,0 +1,105 @@
+"""An objective, prepared for one solve."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import EPSILON, Array
+from compositecd.engine.certificate import Certificate, examine
+from compositecd.objective import Objective
+from compositecd.penalties.terms import Expansion, view
+from compositecd.smooth.oracle import Measurement, Oracle
+from compositecd.workers import Workers
+
+
+class Problem:
+    """g's oracle, with a penalty that can be swapped for another of the same kind."""
+
+    def __init__(self, oracle: Oracle, expansion: Expansion) -> None:
+        self.oracle = oracle
+        self.floor, self.smooth_convex = oracle.floor, oracle.convex
+        self.terms = expansion.bind(oracle.scale)
+        self.penalty = view(self.terms, oracle.size)
+        self.use(expansion, self.terms)
+        self._live = np.empty(oracle.size, int)
+        self._growth: tuple[Array, Array] | None = None
+        oracle.confine(lambda: self.terms.bounds(oracle.size))
+
+    @classmethod
+    def of(cls, f: Objective, workers: Workers) -> Problem:
+        jit.notice_edits()
+        return cls(f.smooth.oracle(workers), f.expand())
+
+    def use(self, expansion: Expansion, terms: Any) -> None:
+        """Swap the penalty, for one that grows in the same directions."""
+        self.expansion, self.terms = expansion, terms
+        self.penalty.aim(terms)
+        self.penalty_convex = expansion.convex
+        self.convex = self.smooth_convex and self.penalty_convex
+        self.dual = self.convex and terms.exact
+
+    def point(self, x0: Any, intercept: Any = None) -> Array:
+        """The feasible point nearest to a start, which is zero by default."""
+        oracle = self.oracle
+        point = np.zeros(oracle.size) if x0 is None else oracle.encode(x0, intercept, "x0")
+        self.penalty.project(point)
+        return point
+
+    def check(self, point: Array, tol: float) -> Certificate:
+        return self.confirmed(self.certify(self.oracle.measure(point)), tol)
+
+    def confirmed(self, certificate: Certificate, tol: float) -> Certificate:
+        """The certificate, made again with better curvatures if it would succeed on rough ones."""
+        if certificate.distance(tol) > 1:
+            return certificate
+        better = self.oracle.confirm(certificate.measurement)
+        return certificate if better is certificate.measurement else self.certify(better)
+
+    def curvature(self, at: Measurement) -> float:
+        """What multiplies `squares` to give the step at which stationarity is judged."""
+        if self.penalty_convex:
+            return at.curvature
+        bound = self.oracle.max_curvature  # A longer step could promise a jump that does not pay.
+        return bound if bound < math.inf else 4.0 * at.curvature
+
+    def certify(self, at: Measurement, penalty: Any = None) -> Certificate:
+        """Judge a measurement, on a working set if given its view of the penalty."""
+        value, floor = at.value, self.floor
+        if not abs(value) < math.inf:
+            return Certificate(at, math.inf, None, 1.0, 1.0, 0.0, 0)
+        height = max(value - floor, 0.0)
+        size = abs(value) + (abs(floor) if height < math.inf else 0.0)
+        h, gap, share, residual, rounding, worst = examine(
+            penalty or self.penalty, at.point, at.gradient, at.squares, self.curvature(at),
+            at.energy, min(height, size) if self.dual else -1.0, at.imbalance, self._live,
+        )  # fmt: skip
+        fun = value + h
+        if not abs(fun) < math.inf:
+            return Certificate(at, math.inf, None, 1.0, 1.0, 0.0, worst)
+        rounding += 8 * EPSILON * (size + abs(h))
+        short = 1.0 - share * (1.0 - at.imbalance)
+        if short > 0.0:
+            gap += (short * short if self.oracle.quadratic else short) * height
+        if height + abs(h) <= rounding and (self.expansion.nonnegative or residual == 0.0):
+            gap = min(gap, height + abs(h))  # The dual point 0 proves an exact fit.
+        scale = min(abs(fun), height + abs(h))
+        return Certificate(
+            at, fun, gap if gap < math.inf else None, residual, scale, rounding, worst
+        )
+
+    def escape(self, certificate: Certificate) -> str | None:
+        """Why f has no minimiser, if that can be shown from this point."""
+        at, oracle = certificate.measurement, self.oracle
+        if self._growth is None:
+            self._growth = np.empty(oracle.size), np.empty(oracle.size)
+            for side, out in zip((1.0, -1.0), self._growth, strict=True):
+                self.penalty.growth(oracle.size, side, out)
+            flat = np.count_nonzero(np.minimum(*self._growth) <= 0)
+            self._coercive = flat <= oracle.intercepts and self.floor > -math.inf
+        if (self._coercive and at.imbalance < 0.5) or not np.isfinite(at.point).all():
+            return None
+        return oracle.escape(at.point, *self._growth)

@@ -1,0 +1,42 @@
+"""A generator that gives the same numbers compiled and interpreted."""
+
+from typing import Any
+
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array
+
+# SplitMix64 (Steele, Lea and Flood, 2014).
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_11, _27, _30, _31 = (np.uint64(bits) for bits in (11, 27, 30, 31))
+
+
+@jit.record
+class Generator(jit.Record):
+    """`state.rng`: the solve's own seeded source of random numbers."""
+
+    counter: Array
+
+    @classmethod
+    def seeded(cls, seed: Any) -> "Generator":
+        return cls(np.random.SeedSequence(seed).generate_state(1, np.uint64))
+
+    def random(self) -> float:
+        """A uniform float in [0, 1)."""
+        self.counter[0] += _STEP
+        bits = self.counter[0]
+        bits = (bits ^ (bits >> _30)) * _FIRST
+        bits = (bits ^ (bits >> _27)) * _SECOND
+        return np.int64((bits ^ (bits >> _31)) >> _11) * 2.0**-53  # type: ignore[no-any-return]
+
+    def integers(self, high: int) -> int:
+        """A uniform integer in [0, high)."""
+        return int(self.random() * high)
+
+    def shuffle(self, array: Array) -> None:
+        """Shuffle a one-dimensional array in place."""
+        for k in range(len(array) - 1, 0, -1):
+            other = self.integers(k + 1)
+            array[k], array[other] = array[other], array[k]

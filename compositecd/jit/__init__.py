@@ -1,0 +1,20 @@
+"""Runs attrs parts as native code. Nothing outside this package touches Numba."""
+
+from compositecd.jit.fortran import Fortran
+from compositecd.jit.kernel import CompilationWarning, interpreted, is_native, kernel
+from compositecd.jit.parts import Part, Record, record
+from compositecd.jit.source import is_builtin, notice_edits, reassociate
+
+__all__ = [
+    "CompilationWarning",
+    "Fortran",
+    "Part",
+    "Record",
+    "interpreted",
+    "is_builtin",
+    "is_native",
+    "kernel",
+    "notice_edits",
+    "reassociate",
+    "record",
+]

@@ -1,0 +1,179 @@
+"""Parts, and their mirrors in native memory.
+
+Compiled code sees a part as a pointer to one 8-byte word a field: a number, the address of a
+NumPy array object, or the address of another mirror.
+"""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
+
+import attrs
+import numpy as np
+
+from compositecd.jit.source import Members, digest, members, routine
+
+T = TypeVar("T")
+
+_WORDS = {float: ctypes.c_double, int: ctypes.c_int64, bool: ctypes.c_int64}
+
+
+class Part:
+    """A value whose methods run either compiled or as plain Python."""
+
+    __slots__ = ()
+
+    compiled: ClassVar[bool] = True
+    """Set to False to run this class's methods as plain Python, without a warning."""
+
+
+class Record(Part):
+    """A mutable part that lives for one solve and keeps its mirror between calls.
+
+    Compiled code may assign its numbers. Python may assign any field, but once the record has
+    been mirrored, only a value of the same kind.
+    """
+
+    _mirror: "Mirror | None" = None
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            # Only reached for numbers, which move into the mirror when it is made.
+            if self._mirror is None:
+                raise AttributeError(f"{type(self).__name__!r} has no attribute {name!r}")
+            return getattr(self._mirror.words, name)
+
+        def __setattr__(self, name, value):
+            mirror = self._mirror
+            if mirror is not None and name in mirror.layout.kinds:
+                if name not in self.__dict__:
+                    return setattr(mirror.words, name, value)
+                mirror.replace(name, value)
+            self.__dict__[name] = value
+
+
+@dataclass_transform(field_specifiers=(attrs.field,))
+def record(cls: type[T]) -> type[T]:
+    """Declare the fields of a `Record` subclass."""
+    # A frozen class's __init__ fills __dict__ directly, which is several times faster than
+    # going through Record.__setattr__. Keep that __init__ and undo the freezing.
+    cls = attrs.frozen(cls, slots=False, eq=False, repr=False)
+    del cls.__setattr__, cls.__delattr__
+    return cls
+
+
+class PythonOnly(Exception):
+    """A part, or one inside it, has asked not to be compiled."""
+
+
+@attrs.frozen(eq=False)
+class Layout:
+    """The native type of a part. Equal layouts share one instance."""
+
+    name: str
+    members: Members
+    kinds: dict[str, Any]
+    """By field: float, int, bool, an array's kind, a Layout, NoneType, or a str or Routine."""
+    mutable: bool
+    structure: Any
+
+
+@attrs.define(eq=False)
+class Mirror:
+    layout: Layout
+    words: Any
+    address: int
+    owned: dict[str, Any]
+    """The arrays and mirrors that the words point to, kept alive."""
+
+    def replace(self, name: str, value: Any) -> None:
+        kind, word, self.owned[name] = _field(value, None)
+        if kind != self.layout.kinds[name]:
+            raise TypeError(f"{self.layout.name}.{name} changed its type during a solve")
+        setattr(self.words, name, word)
+
+
+_layouts: dict[Any, Layout] = {}
+
+
+def array_kind(array: Any) -> tuple[Any, int, bool]:
+    return array.dtype, array.ndim, array.flags.writeable
+
+
+def mirror_of(part: Part) -> Mirror:
+    mutable = isinstance(part, Record)
+    if mutable and part._mirror is not None:  # type: ignore[attr-defined]
+        return part._mirror  # type: ignore[attr-defined, no-any-return]
+    if not part.compiled:
+        raise PythonOnly
+    cls = type(part)
+    kinds, words, owned = {}, [], {}
+    for name, declared in _declared(cls) or [
+        (name, None) for name in getattr(part, "__dict__", ())
+    ]:
+        value = getattr(part, name)
+        kind, word, owned[name] = _field(value, declared)
+        if kind is not None:
+            kinds[name] = kind
+            words.append(word)
+    code = members(cls)
+    key = (code.digest, cls.__name__, *kinds.items())
+    layout = _layouts.get(key) or _layouts.setdefault(key, _layout(cls, code, kinds))
+    structure = layout.structure(*words)
+    mirror = Mirror(layout, structure, ctypes.addressof(structure), owned)
+    if mutable:
+        fields = vars(part)
+        fields["_mirror"] = mirror
+        for name, kind in kinds.items():
+            if kind is float or kind is int or kind is bool:
+                del fields[name]
+    return mirror
+
+
+@functools.lru_cache(maxsize=1024)
+def _declared(cls: type) -> list[tuple[str, type | None]]:
+    """Each attrs field, with float where that is its annotation, so that 1 compiles as 1.0."""
+    fields = attrs.fields(cls) if attrs.has(cls) else ()
+    return [(field.name, float if field.type in (float, "float") else None) for field in fields]
+
+
+def _field(value: Any, declared: type | None) -> tuple[Any, Any, Any]:
+    """Return a field's kind (None if compiled code cannot read it), word and referent."""
+    cls = type(value)
+    if cls is np.ndarray and value.flags.c_contiguous and value.dtype.char in "?bBiIlLqQfd":
+        return array_kind(value), id(value), value
+    if cls is float or cls is int or cls is bool:
+        return declared or cls, value, None
+    if isinstance(value, Part):
+        mirror = mirror_of(value)
+        return mirror.layout, mirror.address, mirror
+    if isinstance(value, np.generic):
+        return _field(value.item(), declared)
+    if isinstance(value, str):
+        return value, 0, None
+    if value is None:
+        return cls, 0, None
+    if isinstance(value, np.ndarray) or (
+        isinstance(value, list | tuple) and all(isinstance(v, int | float) for v in value)
+    ):
+        array = np.array(value, order="C")
+        if array.dtype.char in "?bBiIlLqQfd":
+            array.flags.writeable = False  # Writes to this copy would be lost.
+            return _field(array, None)
+    if hasattr(getattr(value, "py_func", value), "__closure__") and not hasattr(value, "__self__"):
+        return routine(value), 0, None
+    return None, 0, None
+
+
+def _layout(cls: type, code: Members, kinds: dict[str, Any]) -> Layout:
+    words = [(name, _WORDS.get(kind, ctypes.c_int64)) for name, kind in kinds.items()]
+    structure: Callable[..., Any] = type("Words", (ctypes.Structure,), {"_fields_": words})
+    name = f"{cls.__name__}_{digest(code.digest, {k: describe(v) for k, v in kinds.items()})}"
+    return Layout(name, code, kinds, issubclass(cls, Record), structure)
+
+
+def describe(kind: Any) -> str:
+    """A name for a kind that is the same in every process."""
+    return kind.name if isinstance(kind, Layout) else getattr(kind, "digest", None) or repr(kind)

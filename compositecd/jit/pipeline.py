@@ -1,0 +1,99 @@
+"""Numba's pipeline, cut down so that many small methods compile quickly."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numba.core import compiler, ir, ir_utils, types, untyped_passes
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_machinery import FunctionPass, register_pass
+
+
+class Fragment(JITCodeLibrary):
+    """A callee. It is optimised and turned into machine code only as part of a `Program`."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class Program(JITCodeLibrary):
+    """A kernel with its callees, which are private so that LLVM inlines and drops them."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage.name == "linkonce_odr":
+                function.linkage = "internal"
+        super()._optimize_final_module()
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class FoldTypeTests(FunctionPass):
+    """Settle the tests that the arguments' types decide, so that only one branch is typed.
+
+    These are `isinstance(argument, np.ndarray)`, `part.field is None` and class-level flags.
+    """
+
+    _name = "compositecd_fold_type_tests"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        blocks = state.func_ir.blocks.values()
+        statements = [each for block in blocks for each in block.find_insts(ir.Assign)]
+        for statement in statements:
+            truth = self._truth(state, statement.value)
+            if truth is not None:
+                statement.value = ir.Const(truth, statement.loc)
+            elif self._global(state, statement.target) is np.ndarray:
+                statement.value = ir.Const(None, statement.loc)  # Numba cannot type this class.
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+        return True
+
+    def _truth(self, state: Any, value: Any) -> bool | None:
+        operation = getattr(value, "op", None)
+        if operation == "getattr":
+            layout = getattr(self._type(state, value.value), "layout", None)
+            constants = getattr(getattr(layout, "members", None), "constants", {})
+            flag = constants.get(value.attr)
+            return flag if isinstance(flag, bool) and value.attr not in layout.kinds else None  # type: ignore[union-attr]
+        if operation == "binop" and value.fn in (operator.is_, operator.is_not):
+            tested = self._type(state, value.lhs)
+            other = ir_utils.guard(ir_utils.get_definition, state.func_ir, value.rhs)
+            if tested is not None and isinstance(other, ir.Const) and other.value is None:
+                return bool((tested == types.none) == (value.fn is operator.is_))
+        if operation == "call" and self._global(state, value.func) is isinstance:
+            tested = self._type(state, value.args[0])
+            if tested is not None and self._global(state, value.args[1]) is np.ndarray:
+                return isinstance(tested, types.Array)
+        return None
+
+    def _global(self, state: Any, variable: Any) -> Any:
+        source = ir_utils.guard(ir_utils.get_definition, state.func_ir, variable)
+        if getattr(source, "op", None) == "getattr":
+            return getattr(self._global(state, source.value), source.attr, None)
+        return source.value if isinstance(source, ir.Global | ir.FreeVar) else None
+
+    def _type(self, state: Any, variable: Any) -> Any:
+        source = ir_utils.guard(ir_utils.get_definition, state.func_ir, variable)
+        if isinstance(source, ir.Arg):
+            return state.args[source.index]
+        if getattr(source, "op", None) == "getattr":
+            owner = self._type(state, source.value)
+            if source.attr in getattr(getattr(owner, "layout", None), "kinds", ()):
+                return state.typingctx.resolve_getattr(owner, source.attr)
+        return None
+
+
+class Pipeline(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(FoldTypeTests, untyped_passes.IRProcessing)
+        passes.finalize()
+        return [passes]

@@ -1,0 +1,96 @@
+"""From X as users hold it to a `Matrix`. The user's arrays are only ever read."""
+
+import sys
+from typing import Any, NoReturn
+
+import numpy as np
+
+from compositecd.arrays import Array, numeric, read_only
+from compositecd.matrices.base import Matrix
+from compositecd.matrices.dense import ColumnMajor, RowMajor
+from compositecd.matrices.frames import column_names, frame_values, is_frame
+from compositecd.matrices.sparse import Sparse
+
+_SMALL = 2**16  # Up to here, an extra pass or a copy costs less than a few Python calls.
+
+
+def is_sparse(X: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def as_table(name: str, X: Any, *, check: bool = True) -> Any:
+    """Check X's shape and type without copying it.
+
+    `check` also looks at the entries of a small X. A solve's first pass checks those of any X.
+    """
+    names = column_names(X) if check else None
+    if is_frame(X):
+        X = frame_values(name, X)
+    if not is_sparse(X):
+        X = numeric(name, X)
+    elif X.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {X.dtype.name} values")
+    if X.ndim != 2:
+        raise ValueError(f"{name} must be two-dimensional, but has shape {X.shape}")
+    if 0 in X.shape:
+        raise ValueError(f"{name} is empty: its shape is {X.shape}")
+    if check and X.size <= _SMALL:
+        require_finite_entries(name, X, names)
+    return X
+
+
+def require_finite_entries(name: str, X: Any, names: list[Any] | None = None) -> None:
+    def refuse(value: float, row: int, column: int) -> NoReturn:
+        what = "a missing value (NaN)" if np.isnan(value) else "infinity"
+        label = int(column) if names is None else names[column]
+        raise ValueError(f"{name} contains {what} at row {row}, column {label!r}")
+
+    if not is_sparse(X):
+        step = max(1, 2**22 // X.shape[1])
+        for low in range(0, len(X), step):
+            finite = np.isfinite(X[low : low + step])
+            if not finite.all():
+                row, column = np.argwhere(~finite)[0]
+                refuse(X[low + row, column], low + row, column)
+    elif X.format not in ("csc", "csr") or not np.isfinite(X.data).all():
+        entries = X.tocoo()
+        for k in np.flatnonzero(~np.isfinite(entries.data)):
+            refuse(entries.data[k], entries.row[k], entries.col[k])
+
+
+def as_matrix(X: Any) -> Matrix:
+    """Read X in place where its storage allows."""
+    if is_sparse(X):
+        return _sparse(X.tocsc())
+    if X.size <= _SMALL or not (X.flags.forc and X.dtype in (np.float32, np.float64)):
+        return ColumnMajor(*X.shape, read_only(np.ascontiguousarray(X.T, dtype=float)))
+    if X.flags.f_contiguous:
+        return ColumnMajor(*X.shape, read_only(X.T))
+    return RowMajor(*X.shape, read_only(X))
+
+
+def repaired(X: Any) -> Matrix:
+    """A sparse X whose indices are unsorted or repeated, as a well-formed copy."""
+    copy = X.tocsc().astype(float, copy=True)
+    copy.check_format()
+    copy.has_canonical_format = copy.has_sorted_indices = False
+    copy.sum_duplicates()
+    return _sparse(copy)
+
+
+def recentred(matrix: Sparse, which: Array, means: Array) -> Matrix:
+    """A copy of a sparse matrix with these nearly constant columns centred, and so filled."""
+    import scipy.sparse
+
+    shape = (matrix.rows, matrix.columns)
+    X = scipy.sparse.csc_array((matrix.data, matrix.indices, matrix.starts.astype(int)), shape)
+    shift = scipy.sparse.csr_array((means, (np.zeros_like(which), which)), (1, matrix.columns))
+    return repaired(X - scipy.sparse.csc_array(np.ones((matrix.rows, 1))) @ shift)
+
+
+def _sparse(X: Any) -> Matrix:
+    if X.shape[0] >= 2**31:
+        raise ValueError(f"a sparse X can have at most 2³¹ − 1 rows, not {X.shape[0]}")
+    data = np.ascontiguousarray(X.data, dtype=float)
+    indices = np.ascontiguousarray(X.indices, dtype=np.int32).view(np.uint32)
+    return Sparse(*X.shape, read_only(data), read_only(indices), X.indptr.astype(np.uint64))

@@ -1,0 +1,1 @@
+"""The separable part h."""

@@ -1,0 +1,325 @@
+"""h as the engine sees it: the normal form's value and prox, on a coordinate or a block.
+
+`Separable` and `Grouped` view the terms through a list of coordinates, such as a working set,
+times a factor. A unit is the smallest set of coordinates on which the prox can act.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array, Index, Values
+from compositecd.blocks import Partition, combine, norm, put, take, times
+
+L1, L2, LOWER, UPPER = range(4)
+
+_FAR = 1e100
+NO_STEP = 1e-200
+"""The prox with this step is the projection onto the domain of h."""
+
+
+def shrink(v: float, amount: float) -> float:
+    """Soft thresholding: the prox of |x|."""
+    return v - min(max(v, -amount), amount)
+
+
+@jit.record
+class Terms(jit.Record):
+    """The scalar terms. Coordinates from `size` on are intercepts, and are free."""
+
+    size: int
+    table: Array
+    extra: Any
+    exact: bool
+
+    def row(self, j: int) -> tuple[float, float, float, float]:
+        if j >= self.size:
+            return 0.0, 0.0, -math.inf, math.inf
+        k = np.uint64(min(j, len(self.table) - 1))
+        return self.table[k, L1], self.table[k, L2], self.table[k, LOWER], self.table[k, UPPER]
+
+    def bounds(self, size: int) -> Array:
+        """The lower and the upper bounds of `size` coordinates, as two rows."""
+        bounds = np.tile([[-math.inf], [math.inf]], size)
+        bounds[:, : self.size] = self.table[:, LOWER:].T
+        return bounds
+
+    def value(self, x: float, j: int) -> float:
+        l1, l2, lower, upper = self.row(j)
+        value = l1 * abs(x) + 0.5 * l2 * x * x if lower <= x <= upper else math.inf
+        if self.extra is not None:
+            if j < self.size:
+                value += self.extra.value(x, j)
+        return value
+
+    def prox(self, v: float, step: float, j: int) -> float:
+        l1, l2, lower, upper = self.row(j)
+        if self.extra is not None:
+            if j < self.size:
+                return self._prox_with_extra(v, step, j)
+        x = shrink(v, step * l1)
+        if l2 != 0.0:
+            x /= 1.0 + step * l2
+        return min(max(x, lower), upper)
+
+    def _prox_with_extra(self, v: float, step: float, j: int) -> float:
+        l1, l2, lower, upper = self.row(j)
+        centre, scaled = v, step
+        if l2 != 0.0:
+            centre, scaled = v / (1.0 + step * l2), step / (1.0 + step * l2)
+        above = below = float(self.extra.prox(centre - scaled * l1, scaled, j))
+        if l1 != 0.0:
+            below = min(float(self.extra.prox(centre + scaled * l1, scaled, j)), 0.0)
+            above = max(above, 0.0)
+        if above != above or below != below:
+            return math.nan
+        if self.extra.convex:
+            return min(max(above if above > 0.0 else below, lower), upper)
+        if l1 == 0.0 and lower <= above <= upper:
+            return above
+        best, least = 0.0, math.inf
+        for candidate in (0.0, above, below, shrink(centre, scaled * l1), lower, upper):
+            x = min(max(candidate, lower), upper)
+            cost = step * self.value(x, j) + 0.5 * (x - v) ** 2
+            if cost < least:
+                best, least = x, cost
+        return best
+
+    def slopes(self, x: float, j: int) -> tuple[float, float]:
+        l1, l2, lower, upper = self.row(j)
+        left, right = l2 * x + (l1 if x > 0.0 else -l1), l2 * x + (-l1 if x < 0.0 else l1)
+        if self.extra is not None:
+            if j < self.size:
+                more = self.extra.slopes(x, j)
+                left, right = left + more[0], right + more[1]
+        return -math.inf if x <= lower else left, math.inf if x >= upper else right
+
+    def piece(
+        self, x: float, partial: float, step: float, j: int
+    ) -> tuple[float, float, float, float]:
+        """hⱼ's slope and curvature at x, and the interval on which it is taken to be smooth.
+
+        The curvature is infinite at a kink or a bound. x should be close to a fixed point of
+        the proximal step with this `partial` and `step`.
+        """
+        l1, bend, lower, upper = self.row(j)
+        slope, kinked = math.copysign(l1, x) + bend * x, l1 != 0.0
+        if self.extra is not None:
+            if j < self.size and x != 0.0:
+                # The prox reveals both, where differences of values would be too noisy.
+                v = x - step * (partial + slope)
+                nudge = math.copysign(1e-3 * max(abs(v), abs(x)), x)
+                near = self.extra.prox(v, step, j)
+                rate = (self.extra.prox(v + nudge, step, j) - near) / nudge
+                more = (1.0 / rate - 1.0) / step if rate > 1e-6 and near * x > 0.0 else math.inf
+                more = more if abs(more * step) > 1e-6 else 0.0
+                slope, bend = slope + (v - near) / step + more * (x - near), bend + more
+            kinked = kinked or j < self.size
+        if kinked:
+            lower, upper = (max(lower, 0.0), upper) if x > 0.0 else (lower, min(upper, 0.0))
+        return slope, bend if lower < x < upper else math.inf, lower, upper
+
+
+@jit.record
+class GroupTerms(jit.Record):
+    scalar: Terms
+    penalty: Any
+    blocks: Partition
+    group: Array
+    """Each coordinate's group, or −1."""
+    ridge: float
+    """The only scalar term on grouped coordinates, or −1 if there are others."""
+    exact: bool
+
+    @property
+    def size(self) -> int:
+        return self.scalar.size
+
+    def bounds(self, size: int) -> Array:
+        return self.scalar.bounds(size)
+
+
+class _View(jit.Record):
+    count: int
+
+    def unit(self, u: int) -> Index:
+        raise NotImplementedError
+
+    def value(self, x: Values, i: Index) -> float:
+        raise NotImplementedError
+
+    def prox(self, v: Values, step: float, i: Index) -> Values:
+        raise NotImplementedError
+
+    def rests(self, partial: Values, step: float, i: Index) -> bool:
+        """Whether h is least at zero, is zero there, and holds a unit there against `partial`."""
+        zero = times(partial, 0.0)
+        if norm(self.prox(times(partial, -step), step, i)) != 0.0:
+            return False
+        return self.value(zero, i) == 0.0 and norm(self.prox(zero, step, i)) == 0.0
+
+    @jit.kernel
+    def growth(self, size: int, side: float, out: Array) -> None:
+        """Fill in h's slope far out on one side, along each unit's diagonal."""
+        ones = np.empty(size)
+        ones[:] = side
+        for u in range(self.count):
+            i = self.unit(u)
+            near = self.value(times(take(ones, i), _FAR), i)
+            rise = self.value(times(take(ones, i), 2.0 * _FAR), i) - near
+            put(out, i, times(take(ones, i), side * (rise / _FAR if rise == rise else math.inf)))
+
+    @jit.kernel
+    def total(self, x: Array) -> float:
+        total = 0.0
+        for u in range(self.count):
+            i = self.unit(u)
+            total += self.value(take(x, i), i)
+        return total
+
+    @jit.kernel
+    def project(self, x: Array) -> None:
+        """Move x, in place, to the nearest point where h is finite."""
+        for u in range(self.count):
+            i = self.unit(u)
+            if not self.value(take(x, i), i) < math.inf:
+                put(x, i, self.prox(take(x, i), NO_STEP, i))
+
+
+@jit.record
+class Separable(_View):
+    terms: Terms
+    index: Array
+    count: int
+    factor: float = 1.0
+
+    grouped = False
+
+    def unit(self, u: int) -> int:
+        return u
+
+    def allows(self, x: float, i: int) -> bool:
+        return self.value(x, i) < math.inf
+
+    def is_intercept(self, i: int) -> bool:
+        return self.index[i] >= self.terms.size  # type: ignore[no-any-return]
+
+    def value(self, x: Values, i: Index) -> float:
+        if isinstance(i, np.ndarray):
+            total = 0.0
+            for k in range(len(i)):
+                total += self.value(x[k], i[k])
+            return total
+        return self.factor * self.terms.value(x, self.index[i])
+
+    def prox(self, v: Values, step: float, i: Index) -> Values:
+        if isinstance(i, np.ndarray):
+            x = np.empty(len(i))
+            for k in range(len(i)):
+                x[k] = self.prox(v[k], step, i[k])
+            return x
+        return self.terms.prox(v, step * self.factor, self.index[i])
+
+    def subgradient(self, x: Values, partial: Values, step: float, i: Index) -> Values:
+        """The element of `partial` + ∂h(x) nearest to zero."""
+        if isinstance(i, np.ndarray):
+            result = np.empty(len(i))
+            for k in range(len(i)):
+                result[k] = self.subgradient(x[k], partial[k], step, i[k])
+            return result
+        left, right = self.terms.slopes(x, self.index[i])
+        return min(max(0.0, partial + self.factor * left), partial + self.factor * right)
+
+    def piece(
+        self, x: float, partial: float, step: float, i: int
+    ) -> tuple[float, float, float, float]:
+        factor = self.factor
+        slope, bend, low, high = self.terms.piece(x, partial / factor, step * factor, self.index[i])
+        return factor * slope, factor * bend, low, high
+
+    def aim(self, terms: Any, factor: float = 1.0) -> None:
+        if terms is not self.terms:
+            self.terms = terms
+        self.factor = factor
+
+
+@jit.record
+class Grouped(_View):
+    """Its blocks must be whole units, one after another."""
+
+    terms: GroupTerms
+    scalar: Separable
+    units: Partition
+    count: int
+
+    grouped = True
+
+    def unit(self, u: int) -> Array:
+        return self.units.block(u)
+
+    def allows(self, x: float, i: int) -> bool:
+        return self.scalar.allows(x, i)
+
+    def is_intercept(self, i: Array) -> bool:
+        return self.scalar.is_intercept(i[0])
+
+    def _group(self, i: int) -> tuple[int, int]:
+        """The group that starts at coordinate i, or −1, and the size of its unit."""
+        j, starts = self.scalar.index[i], self.terms.blocks.starts
+        group = self.terms.group[j] if j < self.terms.size else -1
+        return group, starts[group + 1] - starts[group] if group >= 0 else 1
+
+    def value(self, x: Values, i: Index) -> float:
+        total, k = self.scalar.value(x, i), 0
+        while k < len(i):
+            group, size = self._group(i[k])
+            if group >= 0:
+                total += self.scalar.factor * self.terms.penalty.value(x[k : k + size], group)
+            k += size
+        return total
+
+    def prox(self, v: Values, step: float, i: Index) -> Values:
+        x, k = np.empty(len(i)), 0
+        while k < len(i):
+            group, size = self._group(i[k])
+            if group >= 0:
+                part = self._group_prox(v[k : k + size], step, i[k : k + size], group)
+                if len(part) != size:
+                    raise ValueError("a group penalty's prox must return as many entries as v has")
+                for m in range(size):
+                    x[k + m] = part[m]
+            else:
+                x[k] = self.scalar.prox(v[k], step, i[k])
+            k += size
+        return x
+
+    def _group_prox(self, v: Array, step: float, i: Array, group: int) -> Any:
+        penalty, scaled = self.terms.penalty, step * self.scalar.factor
+        if self.terms.ridge >= 0.0:
+            keep = 1.0 / (1.0 + scaled * self.terms.ridge)
+            return penalty.prox(times(v, keep), scaled * keep, group)
+        # Dykstra's splitting. It ends at once for the usual sums, whose prox is a composition.
+        dual = times(v, 0.0)
+        x = self.scalar.prox(v, step, i)
+        for _ in range(500):
+            shifted = combine(x, 1.0, dual)
+            y = penalty.prox(shifted, scaled, group)
+            dual = combine(shifted, -1.0, y)
+            x = self.scalar.prox(combine(v, -1.0, dual), step, i)
+            if norm(combine(x, -1.0, y)) <= 1e-14 * norm(v):
+                return self.scalar.prox(y, NO_STEP, i)  # y has the group's exact zeros.
+        return x
+
+    def subgradient(self, x: Values, partial: Values, step: float, i: Index) -> Values:
+        """The gradient mapping, which tends to the least subgradient as the step shrinks."""
+        step *= 1e-3
+        return times(combine(x, -1.0, self.prox(combine(x, -step, partial), step, i)), 1.0 / step)
+
+    def aim(self, terms: Any, factor: float = 1.0) -> None:
+        if terms is not self.terms:
+            self.terms = terms
+        self.scalar.aim(terms.scalar, factor)

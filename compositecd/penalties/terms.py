@@ -1,0 +1,232 @@
+"""The normal form of any sum of penalties:
+
+    hᵢ(x) = l1ᵢ·|x| + ½·l2ᵢ·x² + (lowerᵢ ≤ x ≤ upperᵢ) + other scalar terms + group terms.
+
+The first three fold exactly into any other term's prox, and compile once for all their sums.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array
+from compositecd.blocks import Partition
+from compositecd.penalties import numeric
+from compositecd.penalties.separable import (
+    L1,
+    L2,
+    LOWER,
+    UPPER,
+    Grouped,
+    GroupTerms,
+    Separable,
+    Terms,
+)
+
+_NOTHING = np.array([[0.0, 0.0, -math.inf, math.inf]])
+
+
+@attrs.frozen(eq=False)
+class Expansion:
+    size: int
+    table: Array = _NOTHING
+    """Rows of (l1, l2, lower, upper): one for all coordinates, or one for each."""
+    scalars: tuple[tuple[Any, Array | None], ...] = ()
+    """Each with the i that it sees at each coordinate (−1 for none), or None for all."""
+    groups: tuple[tuple[Any, Partition], ...] = ()
+
+    def __add__(self, other: Expansion) -> Expansion:
+        a, b = np.broadcast_arrays(self.table, other.table)
+        table = np.empty(a.shape)
+        table[:, :LOWER] = a[:, :LOWER] + b[:, :LOWER]
+        table[:, LOWER] = np.maximum(a[:, LOWER], b[:, LOWER])
+        table[:, UPPER] = np.minimum(a[:, UPPER], b[:, UPPER])
+        for i in np.flatnonzero(table[:, LOWER] > table[:, UPPER])[:1]:
+            raise ValueError(
+                f"the penalties' bounds cross at coordinate {i}: "
+                f"lower {table[i, LOWER]:g} is above upper {table[i, UPPER]:g}"
+            )
+        groups = self.groups + other.groups
+        if (
+            len(groups) > 1
+            and np.bincount(np.concatenate([b.members for _, b in groups])).max() > 1
+        ):
+            raise ValueError("two group penalties share a coordinate, so h is not separable")
+        return Expansion(self.size, table, self.scalars + other.scalars, groups)
+
+    def placed(self, where: Array, size: int) -> Expansion:
+        """These terms, moved to coordinates `where` of a longer x."""
+        table = np.repeat(_NOTHING, size, axis=0)
+        table[where] = self.table
+        scalars = []
+        for term, seen in self.scalars:
+            position = np.full(size, -1)
+            position[where] = np.arange(self.size) if seen is None else seen
+            scalars.append((term, position))
+        groups = [(term, Partition(where[b.members], b.starts)) for term, b in self.groups]
+        return Expansion(size, table, tuple(scalars), tuple(groups))
+
+    @property
+    def parts(self) -> list[Any]:
+        return [term for term, _ in self.scalars + self.groups]
+
+    @property
+    def convex(self) -> bool:
+        return all(part.convex for part in self.parts)
+
+    @property
+    def nonnegative(self) -> bool:
+        return not (self.scalars or self.groups) or all(map(jit.is_builtin, self.parts))
+
+    @property
+    def differentiable(self) -> bool:
+        return not self.parts and bool(
+            (self.table[:, [L1, LOWER, UPPER]] == _NOTHING[0, [L1, LOWER, UPPER]]).all()
+        )
+
+    def bind(self, scale: Array | None) -> Terms | GroupTerms:
+        """The terms for one solve, on coordinates that are x times `scale`.
+
+        Bounds stay bounds on x itself.
+        """
+        table = self.table
+        if scale is not None and np.isfinite(table[:, LOWER:]).any():
+            table = np.broadcast_to(table, (self.size, 4)).copy()
+            table[:, LOWER:] *= scale[:, None]
+        extra, exact = self._scalar()
+        terms = Terms(self.size, table, extra, exact)
+        if not self.groups:
+            return terms
+        (penalty, blocks), *others = self.groups
+        for other, more in others:
+            penalty = _GroupPair(penalty, other, blocks.n)
+            starts = np.append(blocks.starts, blocks.starts[-1] + more.starts[1:])
+            blocks = Partition(np.append(blocks.members, more.members), starts)
+        rows = np.broadcast_to(table, (self.size, 4))[blocks.members]
+        beside = extra is not None or bool((rows != _NOTHING).any())
+        if beside and not self.convex:
+            raise ValueError(
+                "a group penalty can share its coordinates only if all terms are convex"
+            )
+        # A ridge that is equal throughout folds into the group's prox; nothing else does.
+        ridge = float(rows[0, L2])
+        folds = extra is None and bool((rows == _NOTHING + [0, ridge, 0, 0]).all())  # noqa: RUF005
+        group = np.full(self.size, -1)
+        group[blocks.members] = np.repeat(np.arange(blocks.n), np.diff(blocks.starts))
+        return GroupTerms(terms, penalty, blocks, group, ridge if folds else -1.0, exact and folds)
+
+    def _scalar(self) -> tuple[Any, bool]:
+        """The other scalar terms as one, and whether its prox is exact."""
+        combined, exact = None, True
+        covered = np.zeros(self.size if len(self.scalars) > 1 else 0, bool)
+        for term, position in self.scalars:
+            exact = exact and term.exact
+            here = True if position is None or not len(covered) else position >= 0
+            shape = _Placed if term.convex else _PlacedNonconvex
+            placed = term if position is None else shape(term, position)
+            if combined is None:
+                combined = placed
+            elif (covered & here).any():
+                if not (combined.convex and term.convex):
+                    raise ValueError(
+                        "a nonconvex penalty can share its coordinates only with L1, L2, "
+                        "ElasticNet and bounds; write the sum as one Penalty with its own prox"
+                    )
+                combined, exact = _Overlap(combined, placed), False
+            else:
+                pair = _Apart if combined.convex and term.convex else _ApartNonconvex
+                combined = pair(combined, placed, covered.copy())
+            covered |= here
+        return combined, exact
+
+
+def view(terms: Terms | GroupTerms, size: int) -> Separable | Grouped:
+    """The terms on all of a problem's `size` coordinates, of which any extra are intercepts."""
+    if isinstance(terms, Terms):
+        return Separable(terms, np.arange(size), size)
+    units = terms.blocks.completed(size)
+    return Grouped(terms, Separable(terms.scalar, np.arange(size), size), units, units.n)
+
+
+@attrs.frozen(eq=False)
+class _Placed(jit.Part):
+    term: Any
+    position: Array
+
+    convex = True
+
+    def value(self, x: float, i: int) -> Any:
+        return self.term.value(x, self.position[i]) if self.position[i] >= 0 else 0.0
+
+    def prox(self, v: float, step: float, i: int) -> Any:
+        return self.term.prox(v, step, self.position[i]) if self.position[i] >= 0 else v
+
+    def slopes(self, x: float, i: int) -> Any:
+        if self.position[i] < 0:
+            return 0.0, 0.0
+        left, right = self.term.slopes(x, self.position[i])
+        return float(left), float(right)
+
+
+class _PlacedNonconvex(_Placed):
+    convex = False
+
+
+@attrs.frozen(eq=False)
+class _Apart(jit.Part):
+    left: Any
+    right: Any
+    is_left: Array
+
+    convex = True
+
+    def value(self, x: float, i: int) -> Any:
+        return self.left.value(x, i) if self.is_left[i] else self.right.value(x, i)
+
+    def prox(self, v: float, step: float, i: int) -> Any:
+        return self.left.prox(v, step, i) if self.is_left[i] else self.right.prox(v, step, i)
+
+    def slopes(self, x: float, i: int) -> Any:
+        return self.left.slopes(x, i) if self.is_left[i] else self.right.slopes(x, i)
+
+
+class _ApartNonconvex(_Apart):
+    convex = False
+
+
+@attrs.frozen(eq=False)
+class _Overlap(jit.Part):
+    left: Any
+    right: Any
+
+    convex = True
+
+    def value(self, x: float, i: int) -> Any:
+        return self.left.value(x, i) + self.right.value(x, i)
+
+    def prox(self, v: float, step: float, i: int) -> float:
+        return numeric.prox(self, v, step, i)
+
+    def slopes(self, x: float, i: int) -> Any:
+        a, b = self.left.slopes(x, i), self.right.slopes(x, i)
+        return float(a[0] + b[0]), float(a[1] + b[1])
+
+
+@attrs.frozen(eq=False)
+class _GroupPair(jit.Part):
+    left: Any
+    right: Any
+    count: int
+
+    def value(self, x: Array, i: int) -> Any:
+        return self.left.value(x, i) if i < self.count else self.right.value(x, i - self.count)
+
+    def prox(self, v: Array, step: float, i: int) -> Any:
+        if i < self.count:
+            return self.left.prox(v, step, i)
+        return self.right.prox(v, step, i - self.count)

@@ -1,0 +1,1 @@
+"""Rules for which coordinate to update next."""

@@ -1,0 +1,113 @@
+"""Selection of whole blocks, in an order that any other selector chooses."""
+
+from __future__ import annotations
+
+import numbers
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array, Index, brief, count
+from compositecd.blocks import Partition, norm, partition
+from compositecd.selectors.base import Selector
+from compositecd.selectors.sweeps import Cyclic
+
+if TYPE_CHECKING:
+    from compositecd.engine.state import State
+
+
+@attrs.frozen(eq=False)
+class Blocks(Selector):
+    """Fixed blocks: a size, a label for each coordinate, or lists of indices.
+
+    Any coordinate left out, such as the intercept, is a block of its own. With `shuffle`, the
+    blocks keep their sizes and get random members. `order` sees each block as one coordinate,
+    whose `partial` and `subgradient` are norms.
+    """
+
+    blocks: Any = attrs.field(repr=brief)
+    order: Selector = attrs.field(factory=Cyclic, validator=attrs.validators.instance_of(Selector))
+    shuffle: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        if isinstance(self.blocks, numbers.Number):
+            count("Blocks' size", self.blocks)
+
+    @property
+    def deterministic(self) -> bool:
+        return self.order.deterministic
+
+    def start(self, state: State) -> Selector:
+        blocks, size = self.blocks, state.n
+        if not isinstance(blocks, Partition):
+            labelled = not isinstance(blocks, numbers.Number) and all(
+                np.ndim(b) == 0 for b in blocks
+            )
+            while (
+                labelled
+                and size > len(blocks)
+                and state.whole.penalty.is_intercept(state.members(size - 1))
+            ):
+                size -= 1
+            blocks = partition("Blocks' partition", blocks, size).completed(state.n)
+        if self.shuffle:
+            state.rng.shuffle(blocks.members)
+        view: Any = BlockView(state, blocks)
+        return _Running(view, self.order.start(view))
+
+
+@attrs.frozen(eq=False)
+class _Running(Selector):
+    view: Any
+    order: Selector
+
+    def select(self, state: State) -> Array:
+        chosen = self.order.select(self.view)
+        self.view.check(chosen)
+        return self.view.blocks.union(chosen)  # type: ignore[no-any-return]
+
+
+@jit.record
+class BlockView(jit.Record):
+    """A state whose coordinates are the blocks of another."""
+
+    inner: Any
+    blocks: Partition
+
+    @property
+    def n(self) -> int:
+        return self.blocks.n
+
+    @property
+    def iteration(self) -> Any:
+        return self.inner.iteration
+
+    @property
+    def rng(self) -> Any:
+        return self.inner.rng
+
+    @property
+    def whole(self) -> Any:
+        return self.inner.whole
+
+    def check(self, b: Index) -> None:
+        if isinstance(b, np.ndarray):
+            for each in b:
+                self.check(each)
+        elif not 0 <= b < self.n:
+            raise IndexError("block", b, "is outside 0 to", self.n - 1)
+
+    def members(self, b: Index) -> Any:
+        self.check(b)
+        return self.inner.members(self.blocks.union(b))
+
+    def partial(self, b: Index) -> float:
+        return norm(self.whole.partial(self.members(b)))
+
+    def subgradient(self, b: Index) -> float:
+        return norm(self.whole.subgradient(self.members(b)))
+
+    def lipschitz(self, b: Index) -> Any:
+        return self.whole.lipschitz(self.members(b))

@@ -1,0 +1,134 @@
+"""Selectors that take the most promising coordinates."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import attrs
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array, at_least
+from compositecd.selectors.base import Irregular, Selector
+from compositecd.selectors.scores import RULES, Score, known_rule
+
+if TYPE_CHECKING:
+    from compositecd.engine.state import State
+
+
+@attrs.frozen
+class Greedy(Irregular):
+    """The coordinate with the highest score; the first of any that tie.
+
+    `rule` is "subgradient" (the largest absolute partial, or least subgradient with a
+    nonsmooth h), "lipschitz" (that over √Lᵢ), "step" (the longest proximal step), "decrease"
+    (the greatest fall of the model with curvature Lᵢ) or "curvature" (likewise, with the local
+    second derivative).
+    """
+
+    rule: str = attrs.field(default="subgradient", validator=known_rule)
+
+    def start(self, state: State) -> Selector:
+        score = RULES[self.rule]
+        if state is state.whole and state.n > 256 and 0 < _widest(state) < state.n // 32:
+            leaves = 1 << (state.n - 1).bit_length()
+            return _Tournament(score, np.full(2 * leaves, -1.0), leaves)
+        return _Scan(score)
+
+
+@jit.kernel
+def _widest(state: State) -> float:
+    """The mean number of partials that one update changes, or 0 if it changes all."""
+    total = 0
+    for i in range(state.n):
+        total += len(state.smooth.neighbours(i))
+    return total / state.n
+
+
+@attrs.frozen
+class _Scan(Irregular):
+    score: Score
+
+    def select(self, state: State) -> int:
+        whole, best, highest = state.whole, 0, -1.0
+        for i in range(state.n):
+            score = self.score.of(whole, state.members(i))
+            if score > highest:
+                best, highest = i, score
+        return best
+
+
+@jit.record
+class _Tournament(jit.Record, Irregular):
+    """Keeps every score in a tree of maxima, and renews only those that an update has changed."""
+
+    score: Score
+    tree: Array
+    leaves: int
+    seen: int = -(2**40)
+
+    def select(self, state: State) -> int:
+        tree = self.tree
+        if state.changes - self.seen > len(state.trail):
+            for i in range(state.n):
+                tree[self.leaves + i] = self.score.of(state, i)
+            for node in range(self.leaves - 1, 0, -1):
+                tree[node] = max(tree[2 * node], tree[2 * node + 1])
+        else:
+            for change in range(self.seen, state.changes):
+                moved = state.trail[change % len(state.trail)]
+                self._renew(state, moved)
+                for neighbour in state.smooth.neighbours(moved):
+                    if neighbour != moved:
+                        self._renew(state, np.int64(neighbour))
+        self.seen = state.changes
+        node = 1
+        while node < self.leaves:
+            node = 2 * node + (tree[2 * node] < tree[2 * node + 1])
+        self._renew(state, node - self.leaves)  # In case the caches were rebuilt.
+        return node - self.leaves
+
+    def _renew(self, state: State, i: int) -> None:
+        tree, node = self.tree, self.leaves + i
+        highest = self.score.of(state, i)
+        while node > 0 and tree[node] != highest:
+            tree[node] = highest
+            highest = max(highest, tree[node ^ 1])
+            node >>= 1
+
+
+@attrs.frozen
+class TopK(Irregular):
+    """The block of the k highest scores, by one of `Greedy`'s rules."""
+
+    k: int = attrs.field(validator=at_least(1))
+    rule: str = attrs.field(default="subgradient", validator=known_rule)
+
+    def start(self, state: State) -> Selector:
+        size = min(self.k, state.n)
+        return _Best(RULES[self.rule], np.empty(size, int), np.empty(size))
+
+
+@attrs.frozen(eq=False)
+class _Best(Irregular):
+    score: Score
+    chosen: Array
+    heap: Array
+    """The scores of `chosen`, with the lowest first."""
+
+    def select(self, state: State) -> Array:
+        chosen, heap, whole = self.chosen, self.heap, state.whole
+        for k in range(len(heap)):
+            chosen[k], heap[k] = k, -1.0
+        for i in range(state.n):
+            score = self.score.of(whole, state.members(i))
+            if score > heap[0]:
+                node = 0
+                while 2 * node + 1 < len(heap):
+                    child = 2 * node + 1
+                    child += child + 1 < len(heap) and heap[child + 1] < heap[child]
+                    if heap[child] >= score:
+                        break
+                    chosen[node], heap[node], node = chosen[child], heap[child], child
+                chosen[node], heap[node] = i, score
+        return chosen

@@ -1,0 +1,75 @@
+"""The Gauss–Southwell family: how much a coordinate or block deserves the next update."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import attrs
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Index
+from compositecd.blocks import combine, inner, norm, take
+
+if TYPE_CHECKING:
+    from compositecd.engine.state import State
+
+
+@attrs.frozen
+class Score(jit.Part):
+    def of(self, state: State, i: Index) -> float:
+        return norm(state.subgradient(i))
+
+
+class _Scaled(Score):
+    def of(self, state: State, i: Index) -> float:
+        return norm(state.subgradient(i)) / math.sqrt(state.lipschitz(i))
+
+
+class _Step(Score):
+    def of(self, state: State, i: Index) -> float:
+        here, step = take(state.x, i), 1.0 / state.lipschitz(i)
+        there = state.prox(combine(here, -step, state.partial(i)), step, i)
+        return norm(combine(there, -1.0, here))
+
+
+class _Decrease(Score):
+    def of(self, state: State, i: Index) -> float:
+        return _decrease(state, i, state.lipschitz(i))
+
+
+class _LocalDecrease(Score):
+    def of(self, state: State, i: Index) -> float:
+        if isinstance(i, np.ndarray):
+            bend = 0.0
+            for each in i:
+                bend += state.curvature(each)
+        else:
+            bend = state.curvature(i)
+        return _decrease(state, i, max(bend, 1e-10 * state.lipschitz(i)))
+
+
+def _decrease(state: State, i: Index, bend: float) -> float:
+    here, partial = take(state.x, i), state.partial(i)
+    there = state.prox(combine(here, -1.0 / bend, partial), 1.0 / bend, i)
+    move = combine(there, -1.0, here)
+    least, level = 0.5 * bend * inner(move, move), state.penalty.value(here, i)
+    gain = level - state.penalty.value(there, i) - inner(partial, move) - least
+    # Near the answer the difference of h is all rounding; on a smooth piece the gain is `least`.
+    return gain if gain > 1e-13 * abs(level) else min(least, 1e-13 * abs(level))  # type: ignore[no-any-return]
+
+
+RULES = {
+    "subgradient": Score(),
+    "lipschitz": _Scaled(),
+    "step": _Step(),
+    "decrease": _Decrease(),
+    "curvature": _LocalDecrease(),
+}
+
+
+def known_rule(selector: object, field: object, rule: str) -> None:
+    if rule not in RULES:
+        name = type(selector).__name__
+        raise ValueError(f"{name}'s rule must be one of {', '.join(RULES)}, not {rule!r}")

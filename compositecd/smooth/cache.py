@@ -1,0 +1,54 @@
+"""What the coordinate loop asks of g."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array
+
+
+class Cache(jit.Part):
+    """g, with whatever it keeps up to date about the current point x."""
+
+    __slots__ = ()
+
+    quadratic: ClassVar[bool] = False
+    """Whether the Hessian is the same everywhere."""
+
+    def value(self, x: Array) -> float:
+        """g(x)."""
+        raise NotImplementedError
+
+    def partial(self, x: Array, i: int) -> float:
+        """∂g/∂xᵢ at x."""
+        raise NotImplementedError
+
+    def moved(self, x: Array, i: int, delta: float) -> None:
+        """Update any caches: x[i] has just grown by `delta`."""
+
+    def change(self, x: Array, i: int, delta: float) -> float:
+        """g(x + delta·eᵢ) − g(x), for line searches. By default it costs two calls of `value`."""
+        trial = np.copy(x)
+        before = self.value(trial)
+        trial[i] += delta
+        self.moved(trial, i, delta)
+        after = self.value(trial)
+        self.moved(x, i, -delta)
+        return after - before
+
+    def curvature(self, x: Array, i: int, j: int) -> float:
+        """∂²g/∂xᵢ∂xⱼ at x. NaN, the default, asks for a difference of partials."""
+        return math.nan
+
+    def coupling(self, i: int, j: int) -> float:
+        """Entry (i, j) of a matrix that bounds the Hessian everywhere, or NaN.
+
+        It lengthens block steps, which otherwise use the sum of their coordinates' constants.
+        """
+        return math.nan
+
+    def neighbours(self, i: int) -> Array:
+        """The coordinates whose partials depend on xᵢ. Empty, the default, means all of them."""
+        return np.empty(0, np.uint32)

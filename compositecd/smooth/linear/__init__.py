@@ -1,0 +1,1 @@
+"""Linear models: the mean of a loss of z = Xx + intercept + offset."""

@@ -1,0 +1,144 @@
+"""A linear model inside the coordinate loop. A step costs the entries of one column."""
+
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array
+from compositecd.matrices.design import Design
+from compositecd.matrices.sparse import summed
+from compositecd.smooth.cache import Cache
+from compositecd.smooth.linear.rows import Rows
+
+
+@jit.record
+class SquaresCache(jit.Record, Cache):
+    """A weighted sum of squares, with Hessian Xᵀ diag(level·c) X. An empty c stands for ones.
+
+    Its derivative in z is `pull` + shift·level·c. Sparse centring and the intercept only move
+    `shift`.
+    """
+
+    design: Design
+    c: Array
+    level: float
+    mass: Array
+    """Xᵀ(level·c)."""
+    squares: Array
+    total_mass: float
+    pull: Array
+    total: float
+    """The sum of `pull`."""
+    height: float
+    """g(x), kept up to date."""
+    scratch: Array
+    shift: float = 0.0
+    read: int = -1
+    last_partial: float = 0.0
+
+    quadratic = True
+
+    def value(self, x: Array) -> float:
+        return self.height
+
+    def partial(self, x: Array, i: int) -> float:
+        if i != self.read:
+            self.last_partial = (
+                self.design.dot(i, self.pull, self.total) + self.shift * self.mass[i]
+            )
+            self.read = i
+        return self.last_partial
+
+    def change(self, x: Array, i: int, delta: float) -> float:
+        return delta * (self.partial(x, i) + 0.5 * delta * self.squares[i])  # type: ignore[no-any-return]
+
+    def moved(self, x: Array, i: int, delta: float) -> None:
+        self.height += self.change(x, i, delta)
+        left = self.design.add(i, delta * self.level, self.c, self.pull) / self.level
+        self.shift += left
+        self.total += delta * self.mass[i] - left * self.total_mass
+        self.read = -1
+
+    def curvature(self, x: Array, i: int, j: int) -> float:
+        return self.coupling(i, j)
+
+    def coupling(self, i: int, j: int) -> float:
+        if i == j:
+            return self.squares[i]  # type: ignore[no-any-return]
+        left = self.design.add(i, self.level, self.c, self.scratch) / self.level
+        entry = self.design.dot(j, self.scratch, self.mass[i] - left * self.total_mass)
+        self.design.clear(i, self.scratch)
+        return entry + left * self.mass[j]  # type: ignore[no-any-return]
+
+
+@jit.record
+class LossCache(jit.Record, Cache):
+    """Any loss: keeps z and the derivative at z."""
+
+    design: Design
+    rows: Rows
+    max_curvature: float
+    total: float
+    """The sum of `rows.pull`."""
+    touched: Array
+    entries: Array
+    scratch: Array
+
+    @classmethod
+    def at(cls, design: Design, rows: Rows, max_curvature: float) -> "LossCache":
+        """From rows that have just been evaluated."""
+        size = len(rows.z)
+        buffers = np.empty(size, np.uint32), np.empty(size), np.zeros(size)
+        return cls(design, rows, max_curvature, float(rows.pull.sum()), *buffers)
+
+    def value(self, x: Array) -> float:
+        rows, total = self.rows, 0.0
+        for r in range(len(rows.z)):
+            if rows.weights[r] > 0.0:
+                total += rows.weights[r] * rows.loss.value(rows.z[r], rows.y[r])
+        return total
+
+    def partial(self, x: Array, i: int) -> float:
+        if i == self.design.ones:
+            return summed(self.rows.pull)
+        return self.design.dot(i, self.rows.pull, self.total)
+
+    def moved(self, x: Array, i: int, delta: float) -> None:
+        rows, total = self.rows, 0.0
+        count = self.design.load(i, self.touched, self.entries)
+        for k in range(count):
+            r = self.touched[k]
+            if rows.weights[r] > 0.0:
+                rows.z[r] += delta * self.entries[k]
+                pull = rows.weights[r] * rows.loss.derivative(rows.z[r], rows.y[r])
+                total += pull - rows.pull[r]
+                rows.pull[r] = pull
+        self.total = summed(rows.pull) if count == len(rows.z) else self.total + total
+
+    def change(self, x: Array, i: int, delta: float) -> float:
+        rows, total = self.rows, 0.0
+        for k in range(self.design.load(i, self.touched, self.entries)):
+            r = self.touched[k]
+            if rows.weights[r] > 0.0:
+                after = rows.loss.value(rows.z[r] + delta * self.entries[k], rows.y[r])
+                total += rows.weights[r] * (after - rows.loss.value(rows.z[r], rows.y[r]))
+        return total
+
+    def curvature(self, x: Array, i: int, j: int) -> float:
+        return self._product(i, j, True)
+
+    def coupling(self, i: int, j: int) -> float:
+        return self.max_curvature * self._product(i, j, False)
+
+    def _product(self, i: int, j: int, local: bool) -> float:
+        rows, total = self.rows, 0.0
+        count = self.design.load(i, self.touched, self.entries)
+        for k in range(count):
+            r = self.touched[k]
+            if rows.weights[r] > 0.0:
+                curvature = rows.loss.curvature(rows.z[r], rows.y[r]) if local else 1.0
+                self.scratch[r] = rows.weights[r] * curvature * self.entries[k]
+                total += self.scratch[r]
+        product = self.design.dot(j, self.scratch, total)
+        for k in range(count):
+            self.scratch[self.touched[k]] = 0.0
+        return product

@@ -1,0 +1,289 @@
+"""The oracle for a linear model with one output and a loss for each row."""
+
+import functools
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from compositecd.arrays import EPSILON, Array
+from compositecd.matrices.design import Design
+from compositecd.matrices.table import Table
+from compositecd.smooth.linear import separation
+from compositecd.smooth.linear.caches import LossCache, SquaresCache
+from compositecd.smooth.linear.chart import TableOracle
+from compositecd.smooth.linear.data import Data
+from compositecd.smooth.linear.rows import Rows, Sums, balance, imbalance
+from compositecd.smooth.linear.summary import summarise
+from compositecd.smooth.losses import search
+from compositecd.smooth.losses.audit import audit
+from compositecd.smooth.losses.base import Loss
+from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
+from compositecd.workers import Workers
+
+_NO_GRADIENT = np.empty(0)
+_LOSS_COST = 40.0  # Of one row, in matrix entries.
+_SAMPLE = 1024  # Rows that suffice for a first intercept.
+
+
+class LinearOracle(TableOracle):
+    def __init__(self, data: Data, loss: Loss, workers: Workers) -> None:
+        findings = audit(loss, data.y)
+        self.loss, self.workers = loss, workers
+        self.convex, self.quadratic = findings.convex, loss.quadratic
+        self.caveat = "" if self.convex else f"{type(loss).__name__} is not convex"
+        self.max_curvature = findings.curvature
+        self.count = count = len(data.y)
+        self.loss_cost = count * (4.0 if self.quadratic else _LOSS_COST)
+        self.rows = Rows(loss, data.y, data.weights, data.offset, np.empty(count), np.empty(count))
+        if self.convex:
+            self.floor = self._floor()
+        # The pass that describes X also finds the gradient at x = 0.
+        constant = self._first_intercept() if data.intercept else 0.0
+        self.sums = self._split(functools.partial(self.rows.score_constant, constant))
+        probe = self.balanced(data.intercept)
+        finite = math.isfinite(self.sums[3])
+        table = Table(
+            data.X, data.weights, probe if finite else np.zeros(count), workers,
+            intercept=data.intercept, standardize=data.standardize, names=data.names,
+        )  # fmt: skip
+        self.attach(data, table)
+        self._constant_columns = np.flatnonzero(table.squares == 0)
+        point = np.zeros(self.size)
+        point[self.shape[0] :] = constant
+        self._origin = self._measurement(point, table.probed, table.squares)
+        self.latest = self._origin
+        """The measurement that `rows` and `sums` describe."""
+
+    def _split(self, task: Any) -> Any:
+        return _added(self.workers.split(lambda _, a, b: task(a, b), self.count, self.loss_cost))
+
+    def _floor(self) -> float:
+        rows = self.rows
+        if math.isnan(self.loss.minimum(float(rows.y[0]))):
+            rows = attrs.evolve(rows, loss=search.Searched(self.loss))  # type: ignore[arg-type]
+        floor: float = self._split(rows.floor)
+        return floor if math.isfinite(floor) else -math.inf
+
+    def _first_intercept(self) -> float:
+        rows = self.rows
+        if self.quadratic:
+            slope = self._split(functools.partial(rows.score_constant, 0.0))[1]
+            return float(-slope / self.loss.curvature(0.0, 0.0))
+        for stride in sorted({self.count // _SAMPLE | 1, 1}, reverse=True):
+            constant = search.best_constant(self.loss, rows.y, rows.weights, rows.offset, stride)
+            if math.isfinite(constant):
+                return constant
+        return 0.0
+
+    def origin(self) -> Measurement:
+        return self._origin
+
+    def balanced(self, intercept: bool, out: Array | None = None) -> Array:
+        """The latest derivative in z, made a feasible dual point."""
+        out = np.empty(self.count) if out is None else out
+        balance(self.rows.pull, self.sums[1] if intercept else 0.0, self.sums[2], out)
+        return out
+
+    def _measurement(self, point: Array, gradient: Array, squares: Array) -> Measurement:
+        value, total, size, square = self.sums
+        if not math.isfinite(value + square):
+            return Measurement(point, math.inf, gradient, squares, 1.0, 1.0)
+        # For least squares this is the true curvature; for other losses it has the right units.
+        height = value - self.floor if self.floor > -math.inf else abs(value)
+        height = max(height, 4 * EPSILON * abs(value))
+        curvature = 0.5 * square / height if square > 0.0 and height > 0.0 else 1.0
+        if self.quadratic:
+            curvature = self.max_curvature
+        unsettled = imbalance(total, size) if self.intercepts else 0.0
+        return Measurement(
+            point, value, gradient, squares, curvature, 0.5 * square / curvature, unsettled
+        )
+
+    def evaluate(self, design: Design, x: Array, squares: Array, work: float) -> Measurement:
+        """Measure on some columns, with a gradient of the length of `squares`."""
+        lanes = self.workers.lanes(work)
+        gradient = np.zeros(len(squares))
+        if lanes == 1:
+            self.sums = self.rows.evaluate(design, x, gradient, 0, self.count)
+        else:
+            parts = [gradient, *(np.zeros(len(squares)) for _ in range(lanes - 1))]
+
+            def task(lane: int, low: int, high: int) -> Sums:
+                return self.rows.evaluate(design, x, parts[lane], low, high)
+
+            self.sums = _added(self.workers.split(task, self.count, work))
+            gradient = np.sum(parts, axis=0)
+        self.latest = self._measurement(x, gradient, squares)
+        return self.latest
+
+    def _predict(self, point: Array) -> Measurement:
+        design = self.table.design
+        work = design.matrix.entries(design.columns.index[point != 0]) + self.loss_cost
+        return self.evaluate(design, point, _NO_GRADIENT, work)
+
+    def value(self, point: Array) -> float:
+        return self._predict(point).value
+
+    def measure(self, point: Array) -> Measurement:
+        partial = self._predict(point)
+        return self.survey([(point, partial, self.balanced(bool(self.intercepts)))])[0]
+
+    def survey(self, snapshots: list[tuple[Array, Measurement, Array]]) -> list[Measurement]:
+        duals = (
+            snapshots[0][2][None] if len(snapshots) == 1 else np.array([s[2] for s in snapshots])
+        )
+        gradients = self.table.design.correlate_all(duals, self.workers)
+        gradients[:, self._constant_columns] = (
+            0.0  # Rounding would make them look infinitely steep.
+        )
+        return [
+            Measurement(
+                point, m.value, gradient, self.table.squares, m.curvature, m.energy, m.imbalance
+            )
+            for (point, m, _), gradient in zip(snapshots, gradients, strict=True)
+        ]
+
+    @functools.cached_property
+    def _loop(self) -> tuple[Design, Array]:
+        return self.loop_design()
+
+    def start(self, point: Array) -> Start:
+        design, means = self._loop
+        at, x = self._predict(point), point.copy()
+        if self.intercepts:
+            x[-1] -= means @ point
+        squares = self.table.squares + means**2
+        guaranteed = self.loss.max_curvature() < math.inf or self.quadratic
+        level = self.max_curvature if self.max_curvature < math.inf else at.curvature
+        rows = attrs.evolve(self.rows, z=self.rows.z.copy(), pull=self.rows.pull.copy())
+        if not self.quadratic:
+            return Start(LossCache.at(design, rows, level), x, level * squares, guaranteed)
+        mass = level * means
+        if self.intercepts:
+            mass[-1] = level
+        elif not design.matrix.dense:
+            mass[:] = 0.0  # Nothing is centred, so the sum of the derivative is never read.
+        c, each = (
+            (np.empty(0), level / self.count) if self.data.uniform else (rows.weights.copy(), level)
+        )
+        cache = SquaresCache(
+            design, c, each, mass, level * squares, level, rows.pull, self.sums[1], at.value,
+            np.zeros(self.count),
+        )  # fmt: skip
+        return Start(cache, x, level * squares, guaranteed)
+
+    def leave(self, x: Array) -> Array:
+        point = x.copy()
+        if self.intercepts:
+            point[-1] += self._loop[1] @ x
+        return point
+
+    def restriction(self) -> Restriction:
+        return _LinearRestriction(self)
+
+    def compressed(self, solves: int) -> Oracle | None:
+        return summarise(self, self._origin, solves) if self.quadratic else None
+
+    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
+        if self.quadratic or not self.convex:
+            return None
+        self._predict(point)
+        return separation.explain(self.table, self.rows, point, rising <= 0, falling <= 0)
+
+
+def _added(results: list[Any]) -> Any:
+    if len(results) == 1:
+        return results[0]
+    return (
+        tuple(map(sum, zip(*results, strict=True)))
+        if isinstance(results[0], tuple)
+        else sum(results)
+    )
+
+
+class _LinearRestriction(Restriction):
+    oracle: LinearOracle
+    has_hessian = has_cache = True
+
+    def __init__(self, oracle: LinearOracle) -> None:
+        super().__init__(oracle)
+        whole = oracle.table.design
+        self.constant = oracle.quadratic
+        self.survey_cost = whole.matrix.entries(whole.columns.index)
+        self.batch = int(
+            np.clip(2**23 // max(oracle.count, oracle.size), 1, 16 if whole.matrix.dense else 8)
+        )
+        self.design: Any = None
+        self.c = np.empty(oracle.count)
+        self.level = 0.0
+        """The curvature of row r is level·c[r], and c sums to 1."""
+
+    def select(self, coordinates: Array) -> None:
+        super().select(coordinates)
+        oracle = self.oracle
+        self.design = oracle.table.select(coordinates, self.design)
+        self.index = self.design.columns.index[: len(coordinates)]
+        self.squares = oracle.table.squares[coordinates]
+        self.pass_cost = 1.5 * self.design.matrix.entries(self.index) + oracle.loss_cost
+
+    def measure(self, x: Array) -> Measurement:
+        return self.oracle.evaluate(self.design, x, self.squares, self.pass_cost)
+
+    def _return_to(self, measurement: Measurement) -> None:
+        if measurement is not self.oracle.latest:
+            self.measure(measurement.point)
+            self.oracle.latest = measurement
+
+    def snapshot(self, measurement: Measurement) -> Any:
+        self._return_to(measurement)
+        dual = self.oracle.balanced(bool(self.oracle.intercepts))
+        return self.spread(measurement.point), measurement, dual
+
+    def survey(self, snapshots: list[Any]) -> list[Measurement]:
+        return self.oracle.survey(snapshots)
+
+    def hessian_cost(self) -> float:
+        return float(self.design.matrix.gram_cost(self.index))
+
+    def reweigh(self, measurement: Measurement, damping: float) -> None:
+        oracle = self.oracle
+        if self.constant:
+            self.c[:], self.level = oracle.rows.weights, oracle.max_curvature * max(1.0, damping)
+            return
+        self._return_to(measurement)
+        least = damping * measurement.curvature
+        self.level = oracle._split(functools.partial(oracle.rows.weigh, least, self.c))
+        self.c *= 1.0 / self.level
+
+    def add_hessian(self, first: int, out: Array, roughness: int) -> int:
+        size, dense = len(self.coordinates), self.design.matrix.dense
+        stride = max(1, self.oracle.count // max(40 * size, 8192)) if roughness > 1 else 1
+        single = dense and roughness > 0 and self.hessian_cost() > 3e5
+        workers = self.oracle.workers
+        stride = stride if dense else 1
+        self.design.add_gram(
+            self.c, self.level, first, size, out, workers, single=single, stride=stride
+        )
+        return 2 if stride > 1 else int(single)
+
+    def model(self, measurement: Measurement) -> Start:
+        self._return_to(measurement)
+        oracle, size = self.oracle, len(self.coordinates)
+        design = oracle.table.stepwise(self.design, self.coordinates)
+        mass, squares = np.empty(size), np.empty(size)
+        oracle.workers.split(
+            lambda _, first, last: design.weigh(self.c, first, last, mass, squares),
+            size,
+            self.pass_cost,
+        )
+        mass *= self.level
+        squares *= self.level
+        plain = self.constant and oracle.data.uniform
+        c, each = (np.empty(0), self.level / oracle.count) if plain else (self.c, self.level)
+        cache = SquaresCache(
+            design, c, each, mass, squares, self.level, oracle.rows.pull.copy(), oracle.sums[1],
+            0.0, np.zeros(oracle.count),
+        )  # fmt: skip
+        return Start(cache, measurement.point.copy(), squares, guaranteed=True)

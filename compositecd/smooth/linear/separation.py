@@ -1,0 +1,68 @@
+"""Finds directions along which some rows' losses fall forever while no row's rises."""
+
+import numpy as np
+
+from compositecd.arrays import Array
+from compositecd.matrices.table import Table
+from compositecd.smooth.linear.rows import Rows
+from compositecd.smooth.losses.search import escapes
+
+_LARGEST = 2000  # Free coordinates, past which only a separation of all rows is looked for.
+
+
+def explain(table: Table, rows: Rows, point: Array, up: Array, down: Array) -> str | None:
+    """`rows` describes `point`. `up` and `down` mark where h lets a coordinate grow for free."""
+    counted = rows.weights > 0
+    free = np.flatnonzero(up | down)
+    slopes = np.abs(rows.pull[counted] / rows.weights[counted])
+    design = table.select(free)
+
+    def predictions(ray: Array) -> Array:
+        z = np.empty(len(counted))
+        design.predict(
+            np.where(np.where(ray > 0, up[free], down[free]), ray, 0.0), np.empty(0), 0, len(z), z
+        )
+        return z[counted]  # type: ignore[no-any-return]
+
+    def sides(which: Array) -> Array:
+        targets, inverse = np.unique(rows.y[counted][which], return_inverse=True)
+        found = np.empty(len(targets))
+        escapes(rows.loss, targets, found)
+        return found[inverse]
+
+    everywhere = np.ones(len(slopes), bool)
+    pulls = rows.pull[counted]
+    if (
+        design.ones >= 0
+        and ((pulls <= 0).all() or (pulls >= 0).all())
+        and abs(sides(everywhere).mean()) == 1
+    ):
+        return (
+            "y has only one class (or only zeros), so the loss falls forever as the intercept grows"
+        )
+    z = predictions(point[free])
+    if (z * pulls <= 0).all() and (z * sides(everywhere) > 0).all():
+        return "the classes are linearly separable, so the loss falls forever as x grows"
+    # Rows that a diverging direction has fitted have all but stopped pulling.
+    fitted = slopes < 1e-3 * slopes.max()
+    if not fitted.any() or len(free) > _LARGEST:
+        return None
+    side = np.zeros(len(slopes))
+    side[fitted] = sides(fitted)
+    if not side.any():
+        return None
+    others = np.zeros(len(counted))
+    others[counted] = (side == 0) / len(side)
+    gram = np.zeros((len(free), len(free)))
+    design.add_gram(others, 1.0, 0, len(free), gram, table.workers)
+    length = design.columns.length[: len(free)]
+    values, vectors = np.linalg.eigh(gram / length / length[:, None])
+    null = vectors[:, values < 1e-13 * max(values[-1], 1.0)]
+    z = predictions(null @ (null.T @ (point[free] * length)) / length)
+    size = np.abs(z).max()
+    if size > 1e-3 and (np.where(side == 0, -np.abs(z), z * side) > -1e-7 * size).all():
+        return (
+            f"{(z * side > 1e-7 * size).sum()} rows can be separated from the rest, so the loss "
+            "keeps falling as some coefficients grow without limit"
+        )
+    return None

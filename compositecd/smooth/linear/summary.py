@@ -1,0 +1,54 @@
+"""Tall least squares from its Gram matrix, after which no step reads the data again."""
+
+from typing import Any
+
+import numpy as np
+
+from compositecd.arrays import EPSILON, Array, read_only
+from compositecd.matrices.symmetric import DenseSymmetric
+from compositecd.smooth.linear.chart import TableOracle
+from compositecd.smooth.oracle import Measurement, Oracle
+from compositecd.smooth.quadratic import QuadraticOracle
+
+_LARGEST = 3000
+_PASSES_A_SOLVE = 8  # What a solve costs without the summary.
+
+
+def summarise(source: TableOracle, origin: Measurement, solves: int) -> Oracle | None:
+    design, size = source.table.design, source.size
+    matrix, index = design.matrix, design.columns.index
+    if size > min(_LARGEST, matrix.rows // 2):
+        return None
+    if matrix.gram_cost(index) > _PASSES_A_SOLVE * solves * matrix.entries(index):
+        return None
+    gram = np.zeros((size, size))
+    design.add_gram(
+        source.data.weights.copy(), source.max_curvature, 0, size, gram, source.table.workers
+    )
+    free = source.shape[0]
+    return _Summary(source, origin, DenseSymmetric(free, read_only(gram)))
+
+
+class _Summary(QuadraticOracle):
+    """Centring has uncoupled the intercept, which stays at its best value, so it is left out."""
+
+    def __init__(self, source: TableOracle, origin: Measurement, gram: DenseSymmetric) -> None:
+        super().__init__(gram, origin.gradient[: gram.size].copy(), origin.value)
+        self.source, self.tail = source, origin.point[gram.size :]
+        self.convex, self.floor = True, source.floor
+        self.scale, self.names = source.scale, source.names
+        # What remains of the intercept's own error, which is rounding.
+        self.error = origin.imbalance * origin.energy
+
+    def energy(self, value: float, first: float, second: float) -> float:
+        return max(value - self.floor, 0.0)
+
+    def encode(self, x: Any, intercept: Any, name: str) -> Array:
+        return self.source.encode(x, intercept, name)[: self.size]
+
+    def decode(self, point: Array) -> tuple[Array, Any]:
+        return self.source.decode(np.concatenate([point, self.tail]))
+
+    def trusts(self, measurement: Measurement, error: float) -> bool:
+        extent = float(np.sqrt(self.squares) @ np.abs(measurement.point))
+        return 64 * EPSILON * (abs(self.constant) + extent**2) + self.error <= error

@@ -1,0 +1,64 @@
+"""The base class for losses."""
+
+import math
+from typing import Any, ClassVar
+
+from compositecd import jit
+from compositecd.arrays import Array, vector
+
+
+class Loss(jit.Part):
+    """A loss for one row, with prediction z and target y. Subclass it with `@attrs.frozen`.
+
+    Only `value` is required. The rest have numerical defaults, and make solves faster or more
+    accurate when written out.
+    """
+
+    __slots__ = ()
+
+    convex: ClassVar[bool] = True
+    """False if the loss is not convex in z. A spot check also looks for this."""
+    quadratic: ClassVar[bool] = False
+    """True if `curvature` is one constant for all z and y."""
+
+    def value(self, z: float, y: float) -> float:
+        raise NotImplementedError("a loss must define value(z, y)")
+
+    def derivative(self, z: float, y: float) -> float:
+        """∂value/∂z."""
+        step = difference_step(z, y)
+        return (self.value(z + step, y) - self.value(z - step, y)) / ((z + step) - (z - step))
+
+    def curvature(self, z: float, y: float) -> float:
+        """∂²value/∂z²."""
+        step = 10.0 * difference_step(z, y)
+        return (self.derivative(z + step, y) - self.derivative(z, y)) / ((z + step) - z)
+
+    def minimum(self, y: float) -> float:
+        """A lower bound on value(·, y), best its infimum. NaN asks for a numerical search."""
+        return math.nan
+
+    def max_curvature(self) -> float:
+        """A bound on |curvature|. Without one, steps are found by backtracking."""
+        return math.inf
+
+    def mean(self, z: Array) -> Array:
+        """Predictions on the scale of y."""
+        return z
+
+    def targets(self, y: Any, rows: int) -> Array:
+        """Check y, and return it as `value` takes it."""
+        return vector("y", y, rows, "rows in X")
+
+
+def difference_step(z: float, y: float) -> float:
+    """A step for differences in z, whether the loss varies with z itself or with z − y."""
+    return 6e-6 * max(1.0, min(abs(z), abs(z - y))) + 1e-12 * abs(z)
+
+
+def require(loss: Loss, holds: Array, y: Array, what: str) -> Array:
+    """y, if `holds` is true for each row."""
+    if not holds.all():
+        row = int(holds.argmin())
+        raise ValueError(f"{type(loss).__name__} needs y {what}, but y[{row}] is {y[row]}")
+    return y

@@ -1,0 +1,201 @@
+"""What the certificate and the automatic method ask of g.
+
+An oracle lives for one solve. Its points hold x (flattened, and scaled if standardised) and
+then any intercepts.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from compositecd.arrays import Array, numeric, require_finite
+from compositecd.smooth.cache import Cache
+
+
+@attrs.define(eq=False)
+class Measurement:
+    """g at `point`, computed from that point alone."""
+
+    point: Array
+    value: float
+    gradient: Array
+    squares: Array
+    curvature: float
+    """curvature·squares[i] is a typical second derivative along coordinate i."""
+    energy: float
+    """A scale for g in its own units, such as the height above its least value."""
+    imbalance: float = 0.0
+    """From 0 to 1: the share of the loss's derivative that the intercepts have yet to cancel.
+
+    Measurements of all coordinates scale that share out of `gradient`, which makes the
+    gradient that of a feasible dual point.
+    """
+
+
+@attrs.frozen(eq=False)
+class Start:
+    """Where a run of the coordinate loop begins."""
+
+    cache: Cache
+    x: Array
+    constants: Array
+    """Lipschitz constants if `guaranteed`, else estimates."""
+    guaranteed: bool
+
+
+class Oracle:
+    shape: tuple[int, ...]
+    intercepts: int = 0
+    scale: Array | None = None
+    """What x is multiplied by in a point."""
+    convex: bool = False
+    quadratic: bool = False
+    floor: float = -math.inf
+    """A lower bound on g. The duality gap of a norm penalty needs one."""
+    max_curvature: float = math.inf
+    """max_curvature·squares[i] bounds the second derivative along coordinate i."""
+    caveat: str = ""
+    """Why g is known not to be convex."""
+    direct: bool = False
+    """Whether coordinate steps on g itself beat building models of it."""
+    names: Sequence[Any] | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) + self.intercepts
+
+    def confine(self, bounds: Callable[[], Array]) -> None:
+        """Learn where to get the lower and upper bounds, outside which g may be undefined."""
+
+    def encode(self, x: Any, intercept: Any, name: str) -> Array:
+        """The point for a user's x. No intercept means zero."""
+        array = numeric(name, x)
+        if array.shape not in (self.shape, (math.prod(self.shape),), (*self.shape, 1)):
+            raise ValueError(
+                f"{name} has shape {array.shape}, but the objective needs {self.shape}"
+            )
+        require_finite(name, array)
+        point = np.zeros(self.size)
+        point[: array.size] = array.ravel() * (1.0 if self.scale is None else self.scale)
+        if intercept is not None:
+            constant = numeric("intercept", intercept)
+            require_finite("intercept", constant)
+            if not self.intercepts and constant.any():
+                raise ValueError("an intercept was given, but the objective has none")
+            point[array.size :] = constant if self.intercepts else 0.0
+        return point
+
+    def decode(self, point: Array) -> tuple[Array, Any]:
+        """A new x, and the intercept."""
+        x = point[: len(point) - self.intercepts]
+        return (x.copy() if self.scale is None else x / self.scale).reshape(self.shape), 0.0
+
+    def origin(self) -> Measurement | None:
+        """A measurement at x = 0 with good intercepts, if one has come for free."""
+        return None
+
+    def value(self, point: Array) -> float:
+        return self.measure(point).value
+
+    def measure(self, point: Array) -> Measurement:
+        raise NotImplementedError
+
+    def confirm(self, measurement: Measurement) -> Measurement:
+        """The measurement with trustworthy `squares`, where those are costly."""
+        return measurement
+
+    def start(self, point: Array) -> Start:
+        raise NotImplementedError
+
+    def leave(self, x: Array) -> Array:
+        """The point for the x of a run that began with `start`."""
+        return x.copy()
+
+    def restriction(self) -> Restriction:
+        return Restriction(self)
+
+    def compressed(self, solves: int) -> Oracle | None:
+        """The same g from a summary of its data, if that pays over so many solves."""
+        return None
+
+    def trusts(self, measurement: Measurement, error: float) -> bool:
+        """Whether the measured value's own error is under `error`; a summary's may not be."""
+        return True
+
+    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
+        """Why f has no minimiser, if that can be shown from near `point`.
+
+        `rising` and `falling` are h's rates of growth as each coordinate goes to ±infinity.
+        """
+        return None
+
+
+class Restriction:
+    """g on a working set of coordinates, with all others at zero."""
+
+    has_hessian: bool = False
+    has_cache: bool = False
+    constant: bool = False
+    """Whether the Hessian is the same everywhere."""
+
+    pass_cost: float = 0.0
+    """What `measure` costs, in matrix entries read."""
+    survey_cost: float = 0.0
+    """Likewise `survey`. Zero means that a working set saves nothing."""
+    batch: int = 1
+    """How many snapshots are worth surveying together."""
+
+    def __init__(self, oracle: Oracle) -> None:
+        self.oracle = oracle
+        self.coordinates: Array = np.arange(0)
+        self._whole: Measurement | None = None
+
+    def select(self, coordinates: Array) -> None:
+        """Set the working set. Its intercepts come first."""
+        self.coordinates = coordinates
+
+    def spread(self, x: Array) -> Array:
+        point = np.zeros(self.oracle.size)
+        point[self.coordinates] = x
+        return point
+
+    def measure(self, x: Array) -> Measurement:
+        whole = self._whole = self.oracle.measure(self.spread(x))
+        some = self.coordinates
+        return attrs.evolve(
+            whole, point=x, gradient=whole.gradient[some], squares=whole.squares[some]
+        )
+
+    def snapshot(self, measurement: Measurement) -> Any:
+        """What `survey` needs to extend this measurement to all coordinates."""
+        point = self.spread(measurement.point)
+        if self._whole is not None and np.array_equal(self._whole.point, point):
+            return self._whole
+        return self.oracle.measure(point)
+
+    def survey(self, snapshots: list[Any]) -> list[Measurement]:
+        return snapshots
+
+    def hessian_cost(self) -> float:
+        """What a whole `add_hessian` costs, in matrix entries read."""
+        return math.inf
+
+    def reweigh(self, measurement: Measurement, damping: float) -> None:
+        """Take curvature at this point from now on, at least `damping` times the typical one."""
+
+    def add_hessian(self, first: int, out: Array, roughness: int) -> int:
+        """Add the Hessian's rows and columns from `first` on to `out`.
+
+        It may be as rough as asked: 0 exact, 1 single precision, 2 sampled. Returns how rough
+        it is.
+        """
+        raise NotImplementedError
+
+    def model(self, measurement: Measurement) -> Start:
+        """The second-order model of g here, in a form that needs no Hessian matrix."""
+        raise NotImplementedError

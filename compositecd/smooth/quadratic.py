@@ -1,0 +1,201 @@
+"""½xᵀQx + cᵀx."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import EPSILON, Array, brief, vector
+from compositecd.matrices.ingest import as_table
+from compositecd.matrices.symmetric import Symmetric, symmetric
+from compositecd.smooth.base import Prepared
+from compositecd.smooth.cache import Cache
+from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
+from compositecd.smooth.spectrum import Spectrum, analyse
+from compositecd.workers import Workers
+
+
+@attrs.frozen(eq=False)
+class Quadratic(Prepared):
+    """½xᵀQx + cᵀx, for a dense or sparse Q. Only Q's symmetric part matters; c defaults to 0."""
+
+    Q: Any = attrs.field(converter=lambda Q: as_table("Q", Q), repr=brief)
+    c: Any = attrs.field(default=None, repr=brief)
+
+    def __attrs_post_init__(self) -> None:
+        if self.Q.shape[0] != self.Q.shape[1]:
+            raise ValueError(f"Q must be square, but has shape {self.Q.shape}")
+        self._linear()
+
+    def _linear(self) -> Array:
+        return vector(
+            "c", np.zeros(self.size) if self.c is None else self.c, self.size, "rows of Q"
+        )
+
+    @property
+    def size(self) -> int:
+        return int(self.Q.shape[0])
+
+    def oracle(self, workers: Workers) -> Oracle:
+        return _AnalysedOracle(symmetric(self.Q), self._linear())
+
+
+@jit.record
+class QuadraticCache(jit.Record, Cache):
+    """Keeps the whole gradient, so that reading a partial is free."""
+
+    matrix: Symmetric
+    gradient: Array
+    level: float
+    """g(x), kept up to date."""
+
+    quadratic = True
+
+    def value(self, x: Array) -> float:
+        return self.level
+
+    def partial(self, x: Array, i: int) -> float:
+        return self.gradient[i]  # type: ignore[no-any-return]
+
+    def moved(self, x: Array, i: int, delta: float) -> None:
+        before = self.gradient[i]
+        self.matrix.add_row(i, delta, self.gradient)
+        self.level += 0.5 * delta * (before + self.gradient[i])
+
+    def change(self, x: Array, i: int, delta: float) -> float:
+        return delta * (self.partial(x, i) + 0.5 * delta * self.matrix.entry(i, i))
+
+    def curvature(self, x: Array, i: int, j: int) -> float:
+        return self.matrix.entry(i, j)
+
+    def coupling(self, i: int, j: int) -> float:
+        return self.matrix.entry(i, j)
+
+    def neighbours(self, i: int) -> Array:
+        return self.matrix.neighbours(i)
+
+
+class QuadraticOracle(Oracle):
+    """constant + cᵀx + ½xᵀQx."""
+
+    quadratic = True
+    max_curvature = 1.0
+
+    def __init__(self, matrix: Symmetric, linear: Array, constant: float = 0.0) -> None:
+        self.matrix, self.linear, self.constant = matrix, linear, constant
+        self.shape = (matrix.size,)
+        self.squares = np.abs(matrix.diagonal())
+        self.direct = not matrix.dense
+
+    def measure(self, point: Array) -> Measurement:
+        return self.measured(point, self.matrix, self.linear, self.squares)
+
+    def measured(self, x: Array, matrix: Symmetric, linear: Array, squares: Array) -> Measurement:
+        gradient = np.empty(len(x))
+        first, second = _evaluate(matrix, linear, x, gradient)
+        value = self.constant + first + second
+        return Measurement(x, value, gradient, squares, 1.0, self.energy(value, first, second))
+
+    def energy(self, value: float, first: float, second: float) -> float:
+        return max(0.5 * abs(first), abs(second))
+
+    def start(self, point: Array) -> Start:
+        return _start(self.matrix, self.measure(point))
+
+    def restriction(self) -> Restriction:
+        return _QuadraticRestriction(self)
+
+
+def _start(matrix: Symmetric, at: Measurement) -> Start:
+    cache = QuadraticCache(matrix, at.gradient.copy(), at.value)
+    return Start(cache, at.point.copy(), at.squares.copy(), guaranteed=True)
+
+
+@jit.kernel
+def _evaluate(matrix: Symmetric, linear: Array, x: Array, gradient: Array) -> tuple[float, float]:
+    """Fill in the gradient, and return cᵀx and ½xᵀQx."""
+    gradient[:] = 0.0
+    for i in range(len(x)):
+        if x[i] != 0.0:
+            matrix.add_row(i, x[i], gradient)
+    first = second = 0.0
+    for i in range(len(x)):
+        first += linear[i] * x[i]
+        second += 0.5 * gradient[i] * x[i]
+        gradient[i] += linear[i]
+    return first, second
+
+
+class _QuadraticRestriction(Restriction):
+    oracle: QuadraticOracle
+    has_hessian = has_cache = constant = True
+
+    def __init__(self, oracle: QuadraticOracle) -> None:
+        super().__init__(oracle)
+        self.survey_cost = 16.0 * oracle.size
+        self.has_cache = not oracle.matrix.dense
+
+    def select(self, coordinates: Array) -> None:
+        super().select(coordinates)
+        self.matrix = self.oracle.matrix.select(coordinates)
+        self.linear, self.squares = (
+            self.oracle.linear[coordinates],
+            self.oracle.squares[coordinates],
+        )
+        self.pass_cost = self.matrix.entries()
+
+    def measure(self, x: Array) -> Measurement:
+        return self.oracle.measured(x, self.matrix, self.linear, self.squares)
+
+    def hessian_cost(self) -> float:
+        return float(len(self.coordinates) ** 2)
+
+    def add_hessian(self, first: int, out: Array, roughness: int) -> int:
+        size, whole = len(self.coordinates), self.matrix.array()
+        out[first:size, :size] += whole[first:]
+        out[:first, first:size] += whole[:first, first:]
+        return 0
+
+    def model(self, measurement: Measurement) -> Start:
+        return _start(self.matrix, measurement)
+
+
+class _AnalysedOracle(QuadraticOracle):
+    """A user's Q, which may be indefinite or singular. It is analysed only if a solve asks."""
+
+    _spectrum: Spectrum | None = None
+
+    @property
+    def spectrum(self) -> Spectrum:
+        if self._spectrum is None:
+            self._spectrum = analyse(self.matrix, self.linear)
+        return self._spectrum
+
+    @property
+    def convex(self) -> bool:  # type: ignore[override]
+        return self.spectrum.downhill is None
+
+    @property
+    def floor(self) -> float:  # type: ignore[override]
+        return self.spectrum.floor
+
+    @property
+    def caveat(self) -> str:  # type: ignore[override]
+        return "" if self.convex else "Q is indefinite"
+
+    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
+        if self.floor > -math.inf:
+            return None
+        for ray in self.spectrum.rays(point, self.linear):
+            ray = np.where(np.where(ray > 0, rising, falling) < 1e50, ray, 0.0)
+            gradient = np.empty(self.size)
+            slope, bend = _evaluate(self.matrix, self.linear, ray, gradient)
+            noise = 64 * EPSILON * float(self.squares @ ray**2)
+            if bend < -1e3 * noise:
+                return "Q is indefinite, and f falls without limit along its negative curvature"
+            growth = float(np.abs(ray) @ np.where(ray > 0, rising, np.where(ray < 0, falling, 0)))
+            if bend <= noise and slope + growth < -1e-8 * float(np.abs(self.linear) @ np.abs(ray)):
+                return "Q is singular, and f falls without limit along a direction that Q ignores"
+        return None

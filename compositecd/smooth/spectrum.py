@@ -1,0 +1,98 @@
+"""Whether a quadratic is convex and bounded below."""
+
+import math
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from compositecd.arrays import Array
+from compositecd.matrices.symmetric import Symmetric
+
+_FACTOR_LIMIT = 3000  # Larger matrices get a Lanczos search for negative curvature, not a proof.
+_LANCZOS_STEPS = 120
+_ZERO = 1e-11  # An eigenvalue this small is rounding error, once Q has a unit diagonal.
+
+
+@attrs.frozen(eq=False)
+class Spectrum:
+    floor: float = -math.inf
+    """A lower bound on the quadratic."""
+    downhill: Array | None = None
+    """A direction of negative curvature."""
+    null: Array | None = None
+    """Columns that span the null space, orthonormal after division by `scale`."""
+    scale: Array | None = None
+
+    def rays(self, point: Array, linear: Array) -> Iterator[Array]:
+        """Directions along which the quadratic may fall without limit."""
+        yield point
+        yield np.ones(len(point))
+        yield -np.ones(len(point))
+        if self.downhill is not None:
+            yield self.downhill
+            yield -self.downhill
+        if self.null is not None and self.scale is not None:
+            yield self.null @ (self.null.T @ -linear)
+            yield self.null @ (self.null.T @ (point / self.scale**2))
+
+
+def analyse(matrix: Symmetric, linear: Array) -> Spectrum:
+    diagonal = matrix.diagonal()
+    if diagonal.min() < 0:
+        return Spectrum(downhill=1.0 * (np.arange(matrix.size) == diagonal.argmin()))
+    margin = 2 * diagonal - matrix.absolute_sums()
+    pulled = linear != 0
+    dominant = bool((margin >= -1e-14 * diagonal).all())  # Then Q ⪰ diag(margin).
+    if dominant and (margin > 1e-8 * diagonal)[pulled].all():
+        return Spectrum(-0.5 * float((linear[pulled] ** 2 / margin[pulled]).sum()))
+    scale = 1.0 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+    if matrix.size <= (_FACTOR_LIMIT if matrix.dense else _FACTOR_LIMIT // 6):
+        return _factorise(matrix.array() * scale * scale[:, None], linear * scale, scale)
+    return Spectrum() if dominant else _lanczos(matrix, scale)
+
+
+def _factorise(unit: Array, linear: Array, scale: Array) -> Spectrum:
+    import scipy.linalg
+
+    zero = _ZERO * math.sqrt(len(unit))
+    shifted = unit.copy()
+    shifted.flat[:: len(unit) + 1] -= zero
+    factor, failed = scipy.linalg.lapack.dpotrf(
+        shifted.T, lower=True, overwrite_a=True, clean=False
+    )
+    if not failed:
+        half = scipy.linalg.solve_triangular(factor, linear, lower=True, check_finite=False)
+        return Spectrum(-0.5 * float(half @ half))
+    values, vectors = np.linalg.eigh(unit)
+    if values[0] < -zero:
+        return Spectrum(downhill=scale * vectors[:, 0])
+    flat, pull = values <= 1e-14 * values[-1], vectors.T @ linear
+    if np.linalg.norm(pull[flat]) <= 1e-9 * np.linalg.norm(pull):
+        return Spectrum(-0.5 * (1 + 1e-6) * float((pull[~flat] ** 2 / values[~flat]).sum()))
+    return Spectrum(null=scale[:, None] * vectors[:, flat], scale=scale)
+
+
+def _lanczos(matrix: Symmetric, scale: Array) -> Spectrum:
+    import scipy.linalg
+
+    def recurrence() -> Iterator[tuple[Array, float, float]]:
+        v = np.random.default_rng(0).standard_normal(matrix.size)
+        v, previous, beta = v / np.linalg.norm(v), 0.0 * v, 0.0
+        for _ in range(_LANCZOS_STEPS):
+            w = scale * matrix.times(scale * v) - beta * previous
+            alpha = float(w @ v)
+            w -= alpha * v
+            beta = float(np.linalg.norm(w))
+            yield v, alpha, beta
+            if beta < 1e-10:
+                return
+            previous, v = v, w / beta
+
+    alphas, betas = np.array([(alpha, beta) for _, alpha, beta in recurrence()]).T
+    values, vectors = scipy.linalg.eigh_tridiagonal(alphas, betas[:-1])
+    if values[0] > -1e-9:
+        return Spectrum()
+    # Running the recurrence again is cheaper than keeping its vectors.
+    ritz = sum(weight * v for weight, (v, _, _) in zip(vectors[:, 0], recurrence(), strict=True))
+    return Spectrum(downhill=scale * ritz)

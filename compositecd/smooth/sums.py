@@ -1,0 +1,264 @@
+"""The oracle for a weighted sum of smooth parts.
+
+One term, the leader, may have an intercept or be standardised. It sets the coordinates.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array, read_only
+from compositecd.smooth.cache import Cache
+from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
+
+
+class SumOracle(Oracle):
+    def __init__(self, terms: list[tuple[float, Oracle]]) -> None:
+        terms.sort(key=lambda term: (not _leads(term[1]), -len(term[1].shape)))
+        if len(terms) > 1 and _leads(terms[1][1]):
+            raise ValueError(
+                "only one smooth part in a sum may have an intercept or be standardised; "
+                "stack the models' rows, or give them a column of ones"
+            )
+        self.weights, self.terms = [w for w, _ in terms], [term for _, term in terms]
+        leader = self.leader = self.terms[0]
+        self.shape, self.intercepts, self.scale = leader.shape, leader.intercepts, leader.scale
+        self.names = next((term.names for term in self.terms if term.names is not None), None)
+        self.convex = all(term.convex for term in self.terms)
+        self.quadratic = all(term.quadratic for term in self.terms)
+        self.direct = all(term.direct for term in self.terms)
+        self.floor = sum(w * term.floor for w, term in terms)
+        self.caveat = "; ".join(term.caveat for term in self.terms if term.caveat)
+        self.free = math.prod(self.shape)
+        self.unscale = np.ones(self.free) if self.scale is None else 1.0 / self.scale
+
+    def _points(self, point: Array) -> list[Array]:
+        return [point] + [point[: self.free] * self.unscale] * (len(self.terms) - 1)
+
+    def confine(self, bounds: Callable[[], Array]) -> None:
+        self.leader.confine(bounds)
+        for term in self.terms[1:]:
+            term.confine(lambda: bounds()[:, : self.free] * self.unscale)
+
+    def encode(self, x: Any, intercept: Any, name: str) -> Array:
+        return self.leader.encode(x, intercept, name)
+
+    def decode(self, point: Array) -> tuple[Array, Any]:
+        return self.leader.decode(point)
+
+    def value(self, point: Array) -> float:
+        parts = zip(self.weights, self.terms, self._points(point), strict=True)
+        return sum(weight * term.value(own) for weight, term, own in parts)
+
+    def measure(self, point: Array) -> Measurement:
+        parts = [t.measure(own) for t, own in zip(self.terms, self._points(point), strict=True)]
+        return _Total.of(self.weights, parts, slice(self.free), self.unscale)
+
+    def confirm(self, measurement: Measurement) -> Measurement:
+        assert isinstance(measurement, _Total)
+        parts = [t.confirm(own) for t, own in zip(self.terms, measurement.parts, strict=True)]
+        return _Total.of(self.weights, parts, slice(self.free), self.unscale)
+
+    def start(self, point: Array) -> Start:
+        starts = [t.start(own) for t, own in zip(self.terms, self._points(point), strict=True)]
+        return _joined(self.weights, starts, 0, self.unscale)
+
+    def leave(self, x: Array) -> Array:
+        return self.leader.leave(x)
+
+    def restriction(self) -> Restriction:
+        return _SumRestriction(self, [term.restriction() for term in self.terms])
+
+    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
+        if len(self.terms) > 1:  # The other terms may hold x, but they never hold an intercept.
+            held = np.arange(self.size) < self.free
+            rising, falling = np.where(held, math.inf, rising), np.where(held, math.inf, falling)
+        return self.leader.escape(point, rising, falling)
+
+
+def _leads(oracle: Oracle) -> bool:
+    return bool(oracle.intercepts) or oracle.scale is not None
+
+
+class _Total(Measurement):
+    parts: list[Measurement]
+
+    @classmethod
+    def of(
+        cls, weights: list[float], parts: list[Measurement], shared: slice, unscale: Array
+    ) -> "_Total":
+        lead = parts[0]
+        gradient, squares = weights[0] * lead.gradient, weights[0] * lead.curvature * lead.squares
+        for weight, part in zip(weights[1:], parts[1:], strict=True):
+            gradient[shared] += weight * unscale * part.gradient
+            squares[shared] += weight * part.curvature * unscale**2 * part.squares
+        value = sum(weight * part.value for weight, part in zip(weights, parts, strict=True))
+        energy = sum(weight * part.energy for weight, part in zip(weights, parts, strict=True))
+        total = cls(lead.point, value, gradient, squares, 1.0, energy, lead.imbalance)
+        total.parts = parts
+        return total
+
+
+class _SumRestriction(Restriction):
+    oracle: SumOracle
+
+    def __init__(self, oracle: SumOracle, parts: list[Restriction]) -> None:
+        super().__init__(oracle)
+        self.parts = parts
+        self.has_hessian = all(part.has_hessian for part in parts)
+        self.has_cache = all(part.has_cache for part in parts)
+        self.constant = all(part.constant for part in parts)
+        self.batch = parts[0].batch
+        costs = [part.survey_cost for part in parts]
+        self.survey_cost = sum(costs) if all(costs) else 0.0
+        self.shared = slice(oracle.intercepts, None)
+
+    def select(self, coordinates: Array) -> None:
+        super().select(coordinates)
+        self.unscale = self.oracle.unscale[coordinates[self.shared]]
+        self.parts[0].select(coordinates)
+        for part in self.parts[1:]:
+            part.select(coordinates[self.shared])
+        self.pass_cost = sum(part.pass_cost for part in self.parts)
+
+    def measure(self, x: Array) -> Measurement:
+        own = x[self.shared] * self.unscale
+        parts = [self.parts[0].measure(x)] + [part.measure(own) for part in self.parts[1:]]
+        return _Total.of(self.oracle.weights, parts, self.shared, self.unscale)
+
+    def _with_parts(self, measurement: Measurement) -> list[tuple[Restriction, Measurement]]:
+        total = measurement if isinstance(measurement, _Total) else self.measure(measurement.point)
+        return list(zip(self.parts, total.parts, strict=True))  # type: ignore[attr-defined]
+
+    def snapshot(self, measurement: Measurement) -> Any:
+        return [part.snapshot(own) for part, own in self._with_parts(measurement)]
+
+    def survey(self, snapshots: list[Any]) -> list[Measurement]:
+        oracle = self.oracle
+        each = [part.survey([own[k] for own in snapshots]) for k, part in enumerate(self.parts)]
+        return [
+            _Total.of(oracle.weights, list(parts), slice(oracle.free), oracle.unscale)
+            for parts in zip(*each, strict=True)
+        ]
+
+    def hessian_cost(self) -> float:
+        return sum(part.hessian_cost() for part in self.parts)
+
+    def reweigh(self, measurement: Measurement, damping: float) -> None:
+        for part, own in self._with_parts(measurement):
+            part.reweigh(own, damping)
+
+    def add_hessian(self, first: int, out: Array, roughness: int) -> int:
+        size, roughest = len(self.coordinates), 0
+        for k, (weight, part) in enumerate(zip(self.oracle.weights, self.parts, strict=True)):
+            count = len(part.coordinates)
+            if count:
+                own = np.zeros((count, count))
+                made = part.add_hessian(max(first - size + count, 0), own, roughness)
+                scale = weight * np.outer(self.unscale, self.unscale) if k else weight
+                out[size - count : size, size - count : size] += scale * own
+                roughest = max(roughest, made)
+        return roughest
+
+    def model(self, measurement: Measurement) -> Start:
+        starts = [part.model(own) for part, own in self._with_parts(measurement)]
+        return _joined(self.oracle.weights, starts, self.oracle.intercepts, self.unscale)
+
+
+def _joined(weights: list[float], starts: list[Start], skip: int, unscale: Array) -> Start:
+    """One start for the sum. The followers' coordinates are the leader's from `skip` on."""
+    lead = starts[0]
+    cache: Cache = _follow(lead, weights[0], 0, np.ones(len(lead.x)))
+    constants = weights[0] * lead.constants[: len(lead.x)]
+    for weight, start in zip(weights[1:], starts[1:], strict=True):
+        pair = _QuadraticPair if cache.quadratic and start.cache.quadratic else _Pair
+        cache = pair(cache, _follow(start, weight, skip, unscale))
+        constants[skip : skip + len(unscale)] += (
+            weight * unscale**2 * start.constants[: len(unscale)]
+        )
+    return Start(cache, lead.x.copy(), constants, all(start.guaranteed for start in starts))
+
+
+def _follow(start: Start, weight: float, skip: int, unscale: Array) -> Cache:
+    cls = _QuadraticFollower if start.cache.quadratic else _Follower
+    return cls(start.cache, weight, skip, unscale, start.x, read_only(start.x))
+
+
+@jit.record
+class _Follower(jit.Record, Cache):
+    """weight·g on its own copy of some coordinates, in its own units."""
+
+    cache: Cache
+    weight: float
+    skip: int
+    unscale: Array
+    writable: Array
+    x: Array
+
+    def _own(self, i: int) -> int:
+        return i - self.skip if self.skip <= i < self.skip + len(self.unscale) else -1
+
+    def value(self, x: Array) -> float:
+        return self.weight * self.cache.value(self.x)
+
+    def partial(self, x: Array, i: int) -> float:
+        k = self._own(i)
+        return self.weight * self.unscale[k] * self.cache.partial(self.x, k) if k >= 0 else 0.0
+
+    def moved(self, x: Array, i: int, delta: float) -> None:
+        k = self._own(i)
+        if k >= 0:
+            self.writable[k] = x[i] * self.unscale[k]
+            self.cache.moved(self.x, k, delta * self.unscale[k])
+
+    def change(self, x: Array, i: int, delta: float) -> float:
+        k = self._own(i)
+        return (
+            self.weight * self.cache.change(self.x, k, delta * self.unscale[k]) if k >= 0 else 0.0
+        )
+
+    def curvature(self, x: Array, i: int, j: int) -> float:
+        k, m = self._own(i), self._own(j)
+        scale = self.weight * self.unscale[k] * self.unscale[m] if min(k, m) >= 0 else 0.0
+        return scale * self.cache.curvature(self.x, k, m) if scale else 0.0
+
+    def coupling(self, i: int, j: int) -> float:
+        k, m = self._own(i), self._own(j)
+        scale = self.weight * self.unscale[k] * self.unscale[m] if min(k, m) >= 0 else 0.0
+        return scale * self.cache.coupling(k, m) if scale else 0.0
+
+
+class _QuadraticFollower(_Follower):
+    quadratic = True
+
+
+@jit.record
+class _Pair(jit.Record, Cache):
+    left: Cache
+    right: Cache
+
+    def value(self, x: Array) -> float:
+        return self.left.value(x) + self.right.value(x)
+
+    def partial(self, x: Array, i: int) -> float:
+        return self.left.partial(x, i) + self.right.partial(x, i)
+
+    def moved(self, x: Array, i: int, delta: float) -> None:
+        self.left.moved(x, i, delta)
+        self.right.moved(x, i, delta)
+
+    def change(self, x: Array, i: int, delta: float) -> float:
+        return self.left.change(x, i, delta) + self.right.change(x, i, delta)
+
+    def curvature(self, x: Array, i: int, j: int) -> float:
+        return self.left.curvature(x, i, j) + self.right.curvature(x, i, j)
+
+    def coupling(self, i: int, j: int) -> float:
+        return self.left.coupling(i, j) + self.right.coupling(i, j)
+
+
+class _QuadraticPair(_Pair):
+    quadratic = True

@@ -1,0 +1,1 @@
+"""Rules for how to move a coordinate or block."""

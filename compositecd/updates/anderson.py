@@ -1,0 +1,144 @@
+"""Anderson extrapolation of sweeps (Bertrand and Massias, 2021)."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import attrs
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array, Index, at_least
+from compositecd.blocks import first
+from compositecd.selectors.base import Selector
+from compositecd.updates.base import Acceleration, UpdateRule
+
+if TYPE_CHECKING:
+    from compositecd.engine.state import State
+    from compositecd.penalties.terms import Expansion
+
+_DPOSV = jit.Fortran("dposv")
+_UPPER = ord("U")
+
+
+@attrs.frozen
+class Anderson(Acceleration):
+    """After each `depth` sweeps, jumps to their best affine combination, if that lowers f."""
+
+    depth: int = attrs.field(default=10, validator=at_least(2))
+
+    def wrap(self, selector: Selector, update: UpdateRule) -> UpdateRule:
+        if not selector.deterministic:
+            raise ValueError(
+                f"Anderson needs the same sweep each epoch, which {selector!r} does not give; "
+                "use Cyclic or Blocks, or Nesterov for random selection"
+            )
+        return _Extrapolated(update, self.depth)
+
+
+@attrs.frozen
+class _Extrapolated(UpdateRule):
+    rule: UpdateRule
+    depth: int
+
+    @property
+    def monotone(self) -> bool:
+        return self.rule.monotone
+
+    def start(self, state: State) -> UpdateRule:
+        rule = self.rule.start(state)
+        if rule.answer(state) is not state.x:
+            raise ValueError(f"Anderson cannot extrapolate {self.rule!r}; use Proximal")
+        return _Running(rule, Extrapolator.of(self.depth, state.n))
+
+    def refusal(self, penalty: Expansion) -> str | None:
+        return self.rule.refusal(penalty)
+
+
+@jit.record
+class _Running(jit.Record, UpdateRule):
+    rule: UpdateRule
+    extrapolator: Extrapolator
+    opener: int = -1
+    """The first selection. A sweep ends when it comes round again, half an epoch or more later."""
+    covered: int = 0
+
+    def apply(self, state: State, i: Index) -> None:
+        if self.opener < 0 or (first(i) == self.opener and 2 * self.covered >= state.n):
+            self.opener, self.covered = first(i), 0
+            self.extrapolator.observe(state)
+        if isinstance(i, np.ndarray):
+            self.covered += len(i)
+        else:
+            self.covered += 1
+        self.rule.apply(state, i)
+
+
+@jit.record
+class Extrapolator(jit.Record):
+    points: Array
+    """x after each recent sweep, with a spare row."""
+    products: Array
+    weights: Array
+    failed: Array
+    count: int = 0
+
+    @classmethod
+    def of(cls, depth: int, size: int) -> Extrapolator:
+        small = np.empty((depth, depth)), np.empty(depth), np.empty(1, np.int32)
+        return cls(np.empty((depth + 2, size)), *small)
+
+    def observe(self, state: State) -> None:
+        """Note x after a sweep, and jump when there are enough."""
+        if self.count == len(self.weights):
+            self._remember(state)
+            if self._combine(state):
+                self._jump(state)
+            self.count = 0
+        self._remember(state)
+
+    def _remember(self, state: State) -> None:
+        for i in range(state.n):
+            self.points[self.count, i] = state.x[i]
+        self.count += 1
+
+    @jit.reassociate
+    def _combine(self, state: State) -> bool:
+        """Put the combination whose combined step is shortest in the spare row."""
+        points, depth, n = self.points, len(self.weights), state.n
+        target = points[depth + 1]
+        for a in range(depth):  # Turn the points into steps, all but the last.
+            for i in range(n):
+                points[a, i] = points[a + 1, i] - points[a, i]
+            for b in range(a + 1):
+                total = 0.0
+                for i in range(n):
+                    total += state.constants[i] * points[a, i] * points[b, i]
+                self.products[a, b] = total * (1.0 + 1e-13 if a == b else 1.0)
+            self.weights[a] = 1.0
+        _DPOSV(_UPPER, depth, 1, self.products, depth, self.weights, depth, self.failed)
+        total = back = 0.0
+        for a in range(depth):
+            total += self.weights[a]
+        target[:n] = 0.0
+        for a in range(1, depth):
+            back += self.weights[a - 1] / total
+            for i in range(n):
+                target[i] -= back * points[a, i]
+        for i in range(n):  # What a sweep has just left at zero most likely belongs there.
+            target[i] = target[i] + points[depth, i] if points[depth, i] != 0.0 else 0.0
+        return self.failed[0] == 0 and abs(back) < math.inf  # type: ignore[no-any-return]
+
+    def _jump(self, state: State) -> None:
+        old, target = self.points[len(self.weights)], self.points[len(self.weights) + 1]
+        state.penalty.project(target)
+        change = state.penalty.total(target) - state.penalty.total(old)
+        for i in range(state.n):
+            change += state.smooth_change(i, target[i])
+            if not change < math.inf:
+                break
+            state.set(i, target[i])
+        if not change <= 0.0:
+            for i in range(state.n):
+                state.set(i, old[i])

@@ -1,0 +1,61 @@
+"""The base classes for update rules and accelerations."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from compositecd import jit
+from compositecd.arrays import Array, Index
+
+if TYPE_CHECKING:
+    from compositecd.engine.state import State
+    from compositecd.penalties.terms import Expansion
+    from compositecd.selectors.base import Selector
+
+
+class UpdateRule(jit.Part):
+    """Moves the selected coordinate or block. Subclass it with `@attrs.frozen`; write `apply`."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def monotone(self) -> bool:
+            """Set to True if f never rises on an update. A solve then stops if it does."""
+
+    else:
+        monotone = False
+
+    def apply(self, state: State, i: Index) -> None:
+        """Change xᵢ with `state.set`."""
+        raise NotImplementedError("an update rule must define apply(state, i)")
+
+    def start(self, state: State) -> UpdateRule:
+        """The rule to run: this one, or a copy with arrays for what it must remember.
+
+        It runs once for each solve, as plain Python.
+        """
+        return self
+
+    def answer(self, state: State) -> Array:
+        """The point to report, if it is not `state.x`. It runs as plain Python."""
+        return state.x
+
+    def refusal(self, penalty: Expansion) -> str | None:
+        """Why this rule cannot handle the penalty, and what to do instead."""
+        return None
+
+
+class Acceleration:
+    """Wraps an update rule so that it needs fewer updates."""
+
+    __slots__ = ()
+
+    def defaults(self) -> Selector | None:
+        """The selector to use if none is named."""
+        return None
+
+    def wrap(self, selector: Selector, update: UpdateRule) -> UpdateRule:
+        """Raises ValueError for a combination that cannot work."""
+        raise NotImplementedError

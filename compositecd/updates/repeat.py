@@ -1,0 +1,47 @@
+"""Repeating a rule on one coordinate."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import attrs
+
+from compositecd.arrays import EPSILON, Array, Index, at_least, within
+from compositecd.blocks import combine, norm, take
+from compositecd.updates.base import UpdateRule
+
+if TYPE_CHECKING:
+    from compositecd.engine.state import State
+    from compositecd.penalties.terms import Expansion
+
+
+@attrs.frozen
+class Repeat(UpdateRule):
+    """Applies `rule` until its step is `tol` times its longest, and at most `max_steps` times."""
+
+    rule: UpdateRule = attrs.field(validator=attrs.validators.instance_of(UpdateRule))
+    tol: float = attrs.field(default=1e-8, validator=within(0, 1))
+    max_steps: int = attrs.field(default=1000, validator=at_least(1))
+
+    @property
+    def monotone(self) -> bool:
+        return self.rule.monotone
+
+    def start(self, state: State) -> UpdateRule:
+        return attrs.evolve(self, rule=self.rule.start(state))
+
+    def apply(self, state: State, i: Index) -> None:
+        longest = 0.0
+        for _ in range(self.max_steps):
+            old = take(state.x, i)
+            self.rule.apply(state, i)
+            step = norm(combine(take(state.x, i), -1.0, old))
+            longest = max(longest, step)
+            if step <= self.tol * longest + 4.0 * EPSILON * norm(old):
+                break
+
+    def answer(self, state: State) -> Array:
+        return self.rule.answer(state)
+
+    def refusal(self, penalty: Expansion) -> str | None:
+        return self.rule.refusal(penalty)
