@@ -1,0 +1,102 @@
+"""Coordinate descent for f(x) = g(x) + Σhᵢ(xᵢ), with parts written in plain Python."""
+
+from compositecd.engine.result import (
+    ConvergenceWarning,
+    History,
+    Interrupted,
+    Progress,
+    Result,
+    Status,
+)
+from compositecd.engine.state import State
+from compositecd.jit import CompilationWarning, interpreted
+from compositecd.objective import Objective
+from compositecd.path import Path, path
+from compositecd.penalties.base import GroupPenalty, Penalty
+from compositecd.penalties.elastic import L1, L2, Box, ElasticNet, NonNegative
+from compositecd.penalties.groups import GroupL2, SparseGroup
+from compositecd.penalties.nonconvex import L0, MCP, SCAD, LogSum
+from compositecd.selectors.adaptive import Adaptive
+from compositecd.selectors.base import Selector, scratch
+from compositecd.selectors.blocks import Blocks
+from compositecd.selectors.greedy import Greedy, TopK
+from compositecd.selectors.random import Random
+from compositecd.selectors.sweeps import Cyclic, Shuffled
+from compositecd.smooth.base import Smooth
+from compositecd.smooth.function import Function
+from compositecd.smooth.linear.model import LinearModel
+from compositecd.smooth.losses.base import Loss
+from compositecd.smooth.losses.classification import Logistic, SquaredHinge
+from compositecd.smooth.losses.log_link import Gamma, NegativeBinomial, Poisson, Tweedie
+from compositecd.smooth.losses.regression import Expectile, Huber, Squared
+from compositecd.smooth.quadratic import Quadratic
+from compositecd.solve import solve
+from compositecd.updates.anderson import Anderson
+from compositecd.updates.base import Acceleration, UpdateRule
+from compositecd.updates.gradient import Gradient, Proximal
+from compositecd.updates.newton import Exact, Newton
+from compositecd.updates.repeat import Repeat
+from compositecd.updates.subgradient import Subgradient
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "L0",
+    "L1",
+    "L2",
+    "MCP",
+    "SCAD",
+    "Acceleration",
+    "Adaptive",
+    "Anderson",
+    "Blocks",
+    "Box",
+    "CompilationWarning",
+    "ConvergenceWarning",
+    "Cyclic",
+    "ElasticNet",
+    "Exact",
+    "Expectile",
+    "Function",
+    "Gamma",
+    "Gradient",
+    "Greedy",
+    "GroupL2",
+    "GroupPenalty",
+    "History",
+    "Huber",
+    "Interrupted",
+    "LinearModel",
+    "LogSum",
+    "Logistic",
+    "Loss",
+    "NegativeBinomial",
+    "Newton",
+    "NonNegative",
+    "Objective",
+    "Path",
+    "Penalty",
+    "Poisson",
+    "Progress",
+    "Proximal",
+    "Quadratic",
+    "Random",
+    "Repeat",
+    "Result",
+    "Selector",
+    "Shuffled",
+    "Smooth",
+    "SparseGroup",
+    "Squared",
+    "SquaredHinge",
+    "State",
+    "Status",
+    "Subgradient",
+    "TopK",
+    "Tweedie",
+    "UpdateRule",
+    "interpreted",
+    "path",
+    "scratch",
+    "solve",
+]

@@ -38,6 +38,8 @@ class Certificate:
     rounding: float
     worst: int
     """The unit with the largest step."""
+    share: float = 0.0
+    """The scale s. With a norm for h, x would be optimal for about h/s."""
 
     def distance(self, tol: float) -> float:
         """How many times too inaccurate the point is; at most 1 means that it is certified."""
@@ -46,7 +48,7 @@ class Certificate:
         return self.gap / (tol * self.scale + self.rounding + 1e-300)
 
 
-def constant(squares: Array, i: Index) -> float:
+def constant(squares: Values, i: Index) -> float:
     """The sum of `squares` over a unit."""
     if isinstance(i, np.ndarray):
         total = 0.0

@@ -59,6 +59,7 @@ class Bar:
 class Monitor:
     tol: float
     bar: Bar
+    max_epochs: float = math.inf
     max_updates: int = FOREVER
     max_time: float = math.inf
     callback: Callable[[Progress], Any] | None = None
@@ -71,6 +72,24 @@ class Monitor:
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self.began
+
+    def restart_clock(self) -> None:
+        """Leave compilation out of the budget and the history."""
+        self.began = time.perf_counter()
+        self._records = [(nit, fun, 0.0) for nit, fun, _ in self._records]
+
+    def begin_again(self, nit: int = 0) -> None:
+        """Give another solve the same budgets."""
+        self.nit, self.began, self._records = nit, time.perf_counter(), []
+
+    def count_epochs(self, epoch: int, default: float = math.inf) -> None:
+        """Turn the budget in epochs, or `default` if there is no budget, into one in selections."""
+        unlimited = self.max_updates == FOREVER and self.max_time == self.max_epochs == math.inf
+        epochs = default if unlimited else self.max_epochs
+        self.max_updates = math.ceil(min(self.max_updates, epochs * epoch))
+
+    def spent(self) -> bool:
+        return self.nit >= self.max_updates or self.seconds >= self.max_time
 
     def poll(self) -> None:
         """Raise Stop if a budget is spent."""

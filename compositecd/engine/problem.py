@@ -11,6 +11,7 @@ from compositecd import jit
 from compositecd.arrays import EPSILON, Array
 from compositecd.engine.certificate import Certificate, examine
 from compositecd.objective import Objective
+from compositecd.penalties.separable import LOWER
 from compositecd.penalties.terms import Expansion, view
 from compositecd.smooth.oracle import Measurement, Oracle
 from compositecd.workers import Workers
@@ -24,9 +25,10 @@ class Problem:
         self.floor, self.smooth_convex = oracle.floor, oracle.convex
         self.terms = expansion.bind(oracle.scale)
         self.penalty = view(self.terms, oracle.size)
+        self._alike = False
+        self._growth: tuple[Array, Array] | None = None
         self.use(expansion, self.terms)
         self._live = np.empty(oracle.size, int)
-        self._growth: tuple[Array, Array] | None = None
         oracle.confine(lambda: self.terms.bounds(oracle.size))
 
     @classmethod
@@ -34,8 +36,10 @@ class Problem:
         jit.notice_edits()
         return cls(f.smooth.oracle(workers), f.expand())
 
-    def use(self, expansion: Expansion, terms: Any) -> None:
-        """Swap the penalty, for one that grows in the same directions."""
+    def use(self, expansion: Expansion, terms: Any, *, grows_alike: bool = False) -> None:
+        """Swap the penalty. Those that say `grows_alike` must grow in the same directions."""
+        if not (grows_alike and self._alike):
+            self._growth, self._alike = None, grows_alike
         self.expansion, self.terms = expansion, terms
         self.penalty.aim(terms)
         self.penalty_convex = expansion.convex
@@ -47,7 +51,36 @@ class Problem:
         oracle = self.oracle
         point = np.zeros(oracle.size) if x0 is None else oracle.encode(x0, intercept, "x0")
         self.penalty.project(point)
-        return point
+        return oracle.settle(point) if x0 is not None and intercept is None else point
+
+    def decode(self, point: Array) -> tuple[Array, Any]:
+        """A new x, exactly on any bound that the point is on, and the intercept."""
+        x, intercept = self.oracle.decode(point)
+        if self.oracle.scale is not None:
+            for bound in self.expansion.table[:, LOWER:].T:
+                np.copyto(x.reshape(-1), bound, where=point[: x.size] == bound * self.oracle.scale)
+        return x, intercept
+
+    def measure(self, point: Array | None) -> Measurement:
+        """At a point, which may be the source's of a summary, or else as near zero as h allows."""
+        oracle = self.oracle
+        if point is not None:
+            return oracle.measure(point[: oracle.size])
+        point, origin = self.point(None), oracle.origin()
+        return oracle.measure(oracle.settle(point)) if origin is None or point.any() else origin
+
+    def summarised(self, solves: int) -> Problem | None:
+        """This problem on a summary of its data, if that pays over so many solves."""
+        summary = self.oracle.compressed(solves)
+        return None if summary is None else Problem(summary, self.expansion)
+
+    def trusts(self, certificate: Certificate, tol: float) -> bool:
+        return self.oracle.trusts(certificate.measurement, 0.1 * tol * certificate.scale)
+
+    def require_finite(self, start: Certificate) -> Certificate:
+        if start.fun == math.inf:
+            raise ValueError("f or its gradient is not finite at the start: pass an x0 where it is")
+        return start
 
     def check(self, point: Array, tol: float) -> Certificate:
         return self.confirmed(self.certify(self.oracle.measure(point)), tol)
@@ -88,7 +121,7 @@ class Problem:
             gap = min(gap, height + abs(h))  # The dual point 0 proves an exact fit.
         scale = min(abs(fun), height + abs(h))
         return Certificate(
-            at, fun, gap if gap < math.inf else None, residual, scale, rounding, worst
+            at, fun, gap if gap < math.inf else None, residual, scale, rounding, worst, share
         )
 
     def escape(self, certificate: Certificate) -> str | None:

@@ -29,7 +29,7 @@ class Generator(jit.Record):
         bits = self.counter[0]
         bits = (bits ^ (bits >> _30)) * _FIRST
         bits = (bits ^ (bits >> _27)) * _SECOND
-        return np.int64((bits ^ (bits >> _31)) >> _11) * 2.0**-53  # type: ignore[no-any-return]
+        return np.int64((bits ^ (bits >> _31)) >> _11) * 2.0**-53
 
     def integers(self, high: int) -> int:
         """A uniform integer in [0, high)."""

@@ -29,6 +29,7 @@ class Run:
         self.state.noise = 1e-13 * abs(self.state.value())
         self.selector = _started(selector, self.state)
         self.update = _started(update, self.state)
+        self.epoch = self.selector.epoch(self.state)
         self.monotone = bool(update.monotone)
         self.slice = 1
         self.advance(0)  # Compile now, so that no timing includes it.

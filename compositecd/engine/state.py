@@ -38,7 +38,7 @@ class State(jit.Record):
     penalty: Any
     guaranteed: bool
     """Whether `lipschitz` is a true bound, and not an estimate."""
-    constants: Array
+    constants: Values
     writable: Array
     block_keys: Array
     block_constants: Array
@@ -97,7 +97,7 @@ class State(jit.Record):
                     total += self._block_constant(i[low : low + _EIGEN_LIMIT])
                 self.block_keys[i[0]], self.block_constants[i[0]] = key + 1, total
             return self.block_constants[i[0]]  # type: ignore[no-any-return]
-        return max(self.constants[i], LEAST_CONSTANT)  # type: ignore[no-any-return]
+        return max(self.constants[i], LEAST_CONSTANT)
 
     def _block_constant(self, block: Array) -> float:
         bound = np.empty((len(block), len(block)))

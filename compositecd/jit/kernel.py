@@ -18,7 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _interpreting = contextvars.ContextVar(
     "interpreting", default=os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
 )
-_SCALARS = {float: float, np.float64: float, bool: bool, np.bool_: bool}
+_SCALARS: dict[type, type] = {float: float, np.float64: float, bool: bool, np.bool_: bool}
 _SCALARS |= dict.fromkeys((int, np.int64, np.int32, np.uint32), int)
 _reported: set[object] = set()
 

@@ -108,7 +108,7 @@ def mirror_of(part: Part) -> Mirror:
         return part._mirror  # type: ignore[attr-defined, no-any-return]
     if not part.compiled:
         raise PythonOnly
-    cls = type(part)
+    cls: Any = type(part)
     kinds, words, owned = {}, [], {}
     for name, declared in _declared(cls) or [
         (name, None) for name in getattr(part, "__dict__", ())

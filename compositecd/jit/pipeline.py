@@ -59,10 +59,10 @@ class FoldTypeTests(FunctionPass):
     def _truth(self, state: Any, value: Any) -> bool | None:
         operation = getattr(value, "op", None)
         if operation == "getattr":
-            layout = getattr(self._type(state, value.value), "layout", None)
+            layout: Any = getattr(self._type(state, value.value), "layout", None)
             constants = getattr(getattr(layout, "members", None), "constants", {})
             flag = constants.get(value.attr)
-            return flag if isinstance(flag, bool) and value.attr not in layout.kinds else None  # type: ignore[union-attr]
+            return bool(flag) if isinstance(flag, bool) and value.attr not in layout.kinds else None
         if operation == "binop" and value.fn in (operator.is_, operator.is_not):
             tested = self._type(state, value.lhs)
             other = ir_utils.guard(ir_utils.get_definition, state.func_ir, value.rhs)
@@ -71,7 +71,7 @@ class FoldTypeTests(FunctionPass):
         if operation == "call" and self._global(state, value.func) is isinstance:
             tested = self._type(state, value.args[0])
             if tested is not None and self._global(state, value.args[1]) is np.ndarray:
-                return isinstance(tested, types.Array)
+                return isinstance(tested, types.Array)  # type: ignore[no-any-return]
         return None
 
     def _global(self, state: Any, variable: Any) -> Any:

@@ -62,11 +62,12 @@ def as_matrix(X: Any) -> Matrix:
     """Read X in place where its storage allows."""
     if is_sparse(X):
         return _sparse(X.tocsc())
+    rows, columns = X.shape
     if X.size <= _SMALL or not (X.flags.forc and X.dtype in (np.float32, np.float64)):
-        return ColumnMajor(*X.shape, read_only(np.ascontiguousarray(X.T, dtype=float)))
+        return ColumnMajor(rows, columns, read_only(np.ascontiguousarray(X.T, dtype=float)))
     if X.flags.f_contiguous:
-        return ColumnMajor(*X.shape, read_only(X.T))
-    return RowMajor(*X.shape, read_only(X))
+        return ColumnMajor(rows, columns, read_only(X.T))
+    return RowMajor(rows, columns, read_only(X))
 
 
 def repaired(X: Any) -> Matrix:
@@ -93,4 +94,6 @@ def _sparse(X: Any) -> Matrix:
         raise ValueError(f"a sparse X can have at most 2³¹ − 1 rows, not {X.shape[0]}")
     data = np.ascontiguousarray(X.data, dtype=float)
     indices = np.ascontiguousarray(X.indices, dtype=np.int32).view(np.uint32)
-    return Sparse(*X.shape, read_only(data), read_only(indices), X.indptr.astype(np.uint64))
+    return Sparse(
+        X.shape[0], X.shape[1], read_only(data), read_only(indices), X.indptr.astype(np.uint64)
+    )

@@ -150,7 +150,7 @@ class On(Penalty):
 
 def _entries(rows: Array, width: int) -> Array:
     """The flat positions of these rows of a matrix."""
-    return (rows[:, None] * width + np.arange(width)).ravel()
+    return np.ravel(rows[:, None] * width + np.arange(width))
 
 
 def per_coordinate(name: str, values: Array, shape: tuple[int, ...]) -> Array:

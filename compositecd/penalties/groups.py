@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array, brief, within
+from compositecd.arrays import brief, within
 from compositecd.blocks import norm
 from compositecd.penalties.base import GroupPenalty
 from compositecd.penalties.separable import shrink
@@ -23,14 +23,14 @@ class _Euclidean(GroupPenalty):
         """The multiples of ‖x‖₁ and of weight·‖x‖₂."""
         raise NotImplementedError
 
-    def value(self, x: Array, i: int) -> float:
+    def value(self, x: Any, i: int) -> float:
         l1, l2 = self.levels()
         total = scaled(self._level(l2, i), norm(x))
         for entry in x:
             total += l1 * abs(entry)
         return total
 
-    def prox(self, v: Array, step: float, i: int) -> Array:
+    def prox(self, v: Any, step: float, i: int) -> Any:
         l1, l2 = self.levels()
         x = np.empty(len(v))
         for k in range(len(v)):

@@ -20,11 +20,11 @@ def slopes(penalty: Any, x: float, i: int) -> tuple[float, float]:
 def _slope(penalty: Any, x: float, step: float, i: int, otherwise: float) -> float:
     above, below = x + step, x - step
     slope = (penalty.value(above, i) - penalty.value(below, i)) / (above - below)
-    return slope if math.isfinite(slope) else otherwise  # type: ignore[no-any-return]
+    return slope if math.isfinite(slope) else otherwise
 
 
 def prox(penalty: Any, v: float, step: float, i: int) -> float:
-    """Start at zero, where kinks usually are, and search the side on which the slope is downhill."""
+    """Start at zero, where kinks usually are, and search the downhill side."""
     origin, here = 0.0, penalty.value(0.0, i)
     if not here < math.inf:
         origin = _inside(penalty, v, i)

@@ -193,11 +193,23 @@ class _View(jit.Record):
 @jit.record
 class Separable(_View):
     terms: Terms
-    index: Array
+    index: Index
     count: int
-    factor: float = 1.0
+    factor: float
 
     grouped = False
+
+    def empty(self) -> Separable:
+        """A view of the same terms, to `focus`."""
+        return Separable(self.terms, np.arange(0), 0, 1.0)
+
+    def focus(self, whole: Any, units: Array) -> Array:
+        """View these units of `whole` from now on, and return their coordinates."""
+        self.index, self.count = units, len(units)
+        return units
+
+    def coordinates(self, units: Array) -> Array:
+        return units
 
     def unit(self, u: int) -> int:
         return u
@@ -257,6 +269,26 @@ class Grouped(_View):
     count: int
 
     grouped = True
+
+    @property
+    def factor(self) -> float:
+        return self.scalar.factor
+
+    def empty(self) -> Grouped:
+        return Grouped(self.terms, self.scalar.empty(), Partition(np.arange(0), np.arange(1)), 0)
+
+    def focus(self, whole: Any, units: Array) -> Array:
+        coordinates = self.scalar.focus(whole, whole.coordinates(units))
+        ends = np.cumsum(whole.units.starts[units + 1] - whole.units.starts[units])
+        self.units, self.count = (
+            Partition(np.arange(len(coordinates)), np.append(0, ends)),
+            len(units),
+        )
+        return coordinates
+
+    @jit.kernel
+    def coordinates(self, units: Array) -> Array:
+        return self.units.union(units)
 
     def unit(self, u: int) -> Array:
         return self.units.block(u)

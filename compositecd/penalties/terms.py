@@ -148,9 +148,9 @@ class Expansion:
 def view(terms: Terms | GroupTerms, size: int) -> Separable | Grouped:
     """The terms on all of a problem's `size` coordinates, of which any extra are intercepts."""
     if isinstance(terms, Terms):
-        return Separable(terms, np.arange(size), size)
+        return Separable(terms, np.arange(size), size, 1.0)
     units = terms.blocks.completed(size)
-    return Grouped(terms, Separable(terms.scalar, np.arange(size), size), units, units.n)
+    return Grouped(terms, Separable(terms.scalar, np.arange(size), size, 1.0), units, units.n)
 
 
 @attrs.frozen(eq=False)

@@ -29,6 +29,10 @@ class Selector(jit.Part):
         """
         return self
 
+    def epoch(self, state: State) -> int:
+        """How many selections make an epoch."""
+        return state.n
+
     @property
     def deterministic(self) -> bool:
         """Whether each epoch visits the same coordinates in the same order."""

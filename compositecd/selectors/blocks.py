@@ -60,13 +60,16 @@ class Blocks(Selector):
 
 @attrs.frozen(eq=False)
 class _Running(Selector):
-    view: Any
+    seen: Any
     order: Selector
 
+    def epoch(self, state: State) -> int:
+        return self.order.epoch(self.seen)
+
     def select(self, state: State) -> Array:
-        chosen = self.order.select(self.view)
-        self.view.check(chosen)
-        return self.view.blocks.union(chosen)  # type: ignore[no-any-return]
+        chosen = self.order.select(self.seen)
+        self.seen.check(chosen)
+        return self.seen.blocks.union(chosen)  # type: ignore[no-any-return]
 
 
 @jit.record

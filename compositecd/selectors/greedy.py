@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array, at_least
+from compositecd.arrays import Array, Index, at_least
 from compositecd.selectors.base import Irregular, Selector
 from compositecd.selectors.scores import RULES, Score, known_rule
 
@@ -88,7 +88,7 @@ class _Tournament(jit.Record, Irregular):
         self._renew(state, node - self.leaves)  # In case the caches were rebuilt.
         return node - self.leaves
 
-    def _renew(self, state: State, i: int) -> None:
+    def _renew(self, state: State, i: Index) -> None:
         tree, node = self.tree, self.leaves + i
         highest = self.score.of(state, i)
         while node > 0 and tree[node] != highest:
@@ -115,6 +115,9 @@ class _Best(Irregular):
     chosen: Array
     heap: Array
     """The scores of `chosen`, with the lowest first."""
+
+    def epoch(self, state: State) -> int:
+        return -(-state.n // len(self.chosen))
 
     def select(self, state: State) -> Array:
         chosen, heap, whole = self.chosen, self.heap, state.whole

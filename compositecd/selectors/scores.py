@@ -57,7 +57,7 @@ def _decrease(state: State, i: Index, bend: float) -> float:
     least, level = 0.5 * bend * inner(move, move), state.penalty.value(here, i)
     gain = level - state.penalty.value(there, i) - inner(partial, move) - least
     # Near the answer the difference of h is all rounding; on a smooth piece the gain is `least`.
-    return gain if gain > 1e-13 * abs(level) else min(least, 1e-13 * abs(level))  # type: ignore[no-any-return]
+    return gain if gain > 1e-13 * abs(level) else min(least, 1e-13 * abs(level))
 
 
 RULES = {

@@ -41,6 +41,11 @@ class Smooth(Cache):
         lower_bound = -math.inf
 
     @property
+    def threaded(self) -> bool:
+        """Whether its passes run on the solve's threads, which BLAS's own would fight."""
+        return False
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The shape of x."""
         return (self.size,)
@@ -91,6 +96,10 @@ class Prepared(Smooth):
     """A smooth part whose oracle does all the work."""
 
     __slots__ = ()
+
+    @property
+    def threaded(self) -> bool:
+        return True
 
     def value(self, x: Array) -> float:
         return self(x)

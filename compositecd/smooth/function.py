@@ -14,7 +14,7 @@ from compositecd.smooth.custom import OpaqueOracle
 from compositecd.smooth.oracle import Measurement, Oracle, Start
 from compositecd.workers import Workers
 
-_CALLABLE = attrs.validators.is_callable()
+_CALLABLE: Any = attrs.validators.is_callable()
 
 
 @attrs.frozen(eq=False)

@@ -99,6 +99,10 @@ class Oracle:
         """A measurement at x = 0 with good intercepts, if one has come for free."""
         return None
 
+    def settle(self, point: Array) -> Array:
+        """The point, with intercepts that suit its x."""
+        return point
+
     def value(self, point: Array) -> float:
         return self.measure(point).value
 
@@ -122,6 +126,10 @@ class Oracle:
     def compressed(self, solves: int) -> Oracle | None:
         """The same g from a summary of its data, if that pays over so many solves."""
         return None
+
+    def expanded(self, point: Array) -> Array:
+        """A summary's point, as one of the oracle that it came from."""
+        return point
 
     def trusts(self, measurement: Measurement, error: float) -> bool:
         """Whether the measured value's own error is under `error`; a summary's may not be."""
@@ -147,6 +155,8 @@ class Restriction:
     """What `measure` costs, in matrix entries read."""
     survey_cost: float = 0.0
     """Likewise `survey`. Zero means that a working set saves nothing."""
+    rank: float = math.inf
+    """A bound on the rank of the Hessian."""
     batch: int = 1
     """How many snapshots are worth surveying together."""
 
@@ -170,6 +180,10 @@ class Restriction:
         return attrs.evolve(
             whole, point=x, gradient=whole.gradient[some], squares=whole.squares[some]
         )
+
+    def narrowed(self, whole: Measurement) -> Measurement:
+        """A measurement of the working set, from one of all coordinates at the same point."""
+        return self.measure(whole.point[self.coordinates])
 
     def snapshot(self, measurement: Measurement) -> Any:
         """What `survey` needs to extend this measurement to all coordinates."""

@@ -17,11 +17,15 @@ from compositecd.smooth.spectrum import Spectrum, analyse
 from compositecd.workers import Workers
 
 
+def _table(Q: Any) -> Any:
+    return as_table("Q", Q)
+
+
 @attrs.frozen(eq=False)
 class Quadratic(Prepared):
     """½xᵀQx + cᵀx, for a dense or sparse Q. Only Q's symmetric part matters; c defaults to 0."""
 
-    Q: Any = attrs.field(converter=lambda Q: as_table("Q", Q), repr=brief)
+    Q: Any = attrs.field(converter=_table, repr=brief)
     c: Any = attrs.field(default=None, repr=brief)
 
     def __attrs_post_init__(self) -> None:
@@ -87,7 +91,6 @@ class QuadraticOracle(Oracle):
         self.matrix, self.linear, self.constant = matrix, linear, constant
         self.shape = (matrix.size,)
         self.squares = np.abs(matrix.diagonal())
-        self.direct = not matrix.dense
 
     def measure(self, point: Array) -> Measurement:
         return self.measured(point, self.matrix, self.linear, self.squares)

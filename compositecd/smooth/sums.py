@@ -49,6 +49,9 @@ class SumOracle(Oracle):
     def decode(self, point: Array) -> tuple[Array, Any]:
         return self.leader.decode(point)
 
+    def settle(self, point: Array) -> Array:
+        return self.leader.settle(point)
+
     def value(self, point: Array) -> float:
         parts = zip(self.weights, self.terms, self._points(point), strict=True)
         return sum(weight * term.value(own) for weight, term, own in parts)
@@ -111,7 +114,7 @@ class _SumRestriction(Restriction):
         self.has_hessian = all(part.has_hessian for part in parts)
         self.has_cache = all(part.has_cache for part in parts)
         self.constant = all(part.constant for part in parts)
-        self.batch = parts[0].batch
+        self.batch, self.rank = parts[0].batch, sum(part.rank for part in parts)
         costs = [part.survey_cost for part in parts]
         self.survey_cost = sum(costs) if all(costs) else 0.0
         self.shared = slice(oracle.intercepts, None)

@@ -13,6 +13,7 @@ from compositecd.arrays import Array, Index, at_least
 from compositecd.blocks import first
 from compositecd.selectors.base import Selector
 from compositecd.updates.base import Acceleration, UpdateRule
+from compositecd.updates.search import jump
 
 if TYPE_CHECKING:
     from compositecd.engine.state import State
@@ -94,7 +95,7 @@ class Extrapolator(jit.Record):
         if self.count == len(self.weights):
             self._remember(state)
             if self._combine(state):
-                self._jump(state)
+                jump(state, self.points[self.count - 1], self.points[self.count])
             self.count = 0
         self._remember(state)
 
@@ -128,17 +129,4 @@ class Extrapolator(jit.Record):
                 target[i] -= back * points[a, i]
         for i in range(n):  # What a sweep has just left at zero most likely belongs there.
             target[i] = target[i] + points[depth, i] if points[depth, i] != 0.0 else 0.0
-        return self.failed[0] == 0 and abs(back) < math.inf  # type: ignore[no-any-return]
-
-    def _jump(self, state: State) -> None:
-        old, target = self.points[len(self.weights)], self.points[len(self.weights) + 1]
-        state.penalty.project(target)
-        change = state.penalty.total(target) - state.penalty.total(old)
-        for i in range(state.n):
-            change += state.smooth_change(i, target[i])
-            if not change < math.inf:
-                break
-            state.set(i, target[i])
-        if not change <= 0.0:
-            for i in range(state.n):
-                state.set(i, old[i])
+        return self.failed[0] == 0 and abs(back) < math.inf

@@ -49,7 +49,7 @@ class Proximal(UpdateRule):
         return _FixedProximal(step)
 
     def apply(self, state: State, i: Index) -> None:
-        _proximal_step(state, i, 1.0 / state.lipschitz(i))
+        proximal_step(state, i, 1.0 / state.lipschitz(i))
 
 
 @attrs.frozen
@@ -68,7 +68,7 @@ class Gradient(Proximal):
         return "it needs a differentiable f, with no penalty but L2; use Proximal or Subgradient"
 
 
-def _proximal_step(state: State, i: Index, step: float) -> None:
+def proximal_step(state: State, i: Index, step: float) -> None:
     partial = state.partial(i)
     state.set(i, state.prox(combine(take(state.x, i), -step, partial), step, i))
 
@@ -78,7 +78,7 @@ class _FixedProximal(UpdateRule):
     step: float
 
     def apply(self, state: State, i: Index) -> None:
-        _proximal_step(state, i, self.step)
+        proximal_step(state, i, self.step)
 
 
 @attrs.frozen

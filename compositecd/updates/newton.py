@@ -74,7 +74,7 @@ def _minimise(
     return new, bend * (new - old) ** 2, typical
 
 
-def _accelerated(state: State, block: Array, old: Array, partial: Array, model: Array) -> Array:
+def _accelerated(state: State, block: Array, old: Array, partial: Array, model: Array) -> Values:
     """Minimise a block's model by proximal gradient with momentum and restarts."""
     size = len(block)
     weights, scaled = np.empty(size), np.empty((size, size))

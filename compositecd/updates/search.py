@@ -1,11 +1,11 @@
-"""The test that every line search shares."""
+"""The tests that every line search and every extrapolation share."""
 
 from __future__ import annotations
 
 import math
 from typing import TYPE_CHECKING
 
-from compositecd.arrays import Index, Values
+from compositecd.arrays import Array, Index, Values
 from compositecd.blocks import combine, inner
 
 if TYPE_CHECKING:
@@ -38,3 +38,19 @@ def attempt(
     if not ratio <= ACCEPTED:
         state.set(i, old)
     return ratio if ratio == ratio else math.inf
+
+
+def jump(state: State, old: Array, target: Array) -> bool:
+    """Move all of x from `old` to `target`, made feasible, unless f would rise."""
+    state.penalty.project(target)
+    change = state.penalty.total(target) - state.penalty.total(old)
+    for i in range(state.n):
+        change += state.smooth_change(i, target[i])
+        if not change < math.inf:
+            break
+        state.set(i, target[i])
+    if change <= 0.01 * state.noise:
+        return True
+    for i in range(state.n):
+        state.set(i, old[i])
+    return False

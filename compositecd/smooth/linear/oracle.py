@@ -4,10 +4,9 @@ import functools
 import math
 from typing import Any
 
-import attrs
 import numpy as np
 
-from compositecd.arrays import EPSILON, Array
+from compositecd.arrays import EPSILON, Array, read_only
 from compositecd.matrices.design import Design
 from compositecd.matrices.table import Table
 from compositecd.smooth.linear import separation
@@ -62,7 +61,7 @@ class LinearOracle(TableOracle):
     def _floor(self) -> float:
         rows = self.rows
         if math.isnan(self.loss.minimum(float(rows.y[0]))):
-            rows = attrs.evolve(rows, loss=search.Searched(self.loss))  # type: ignore[arg-type]
+            rows = rows.copy(search.Searched(self.loss))
         floor: float = self._split(rows.floor)
         return floor if math.isfinite(floor) else -math.inf
 
@@ -79,6 +78,14 @@ class LinearOracle(TableOracle):
 
     def origin(self) -> Measurement:
         return self._origin
+
+    def settle(self, point: Array) -> Array:
+        if self.intercepts:
+            rows, point = self.rows, np.append(point[:-1], 0.0)
+            self._predict(point)
+            constant = search.best_constant(self.loss, rows.y, rows.weights, read_only(rows.z), 1)
+            point[-1] = constant if math.isfinite(constant) else 0.0
+        return point
 
     def balanced(self, intercept: bool, out: Array | None = None) -> Array:
         """The latest derivative in z, made a feasible dual point."""
@@ -157,7 +164,7 @@ class LinearOracle(TableOracle):
         squares = self.table.squares + means**2
         guaranteed = self.loss.max_curvature() < math.inf or self.quadratic
         level = self.max_curvature if self.max_curvature < math.inf else at.curvature
-        rows = attrs.evolve(self.rows, z=self.rows.z.copy(), pull=self.rows.pull.copy())
+        rows = self.rows.copy(self.loss)
         if not self.quadratic:
             return Start(LossCache.at(design, rows, level), x, level * squares, guaranteed)
         mass = level * means
@@ -210,7 +217,7 @@ class _LinearRestriction(Restriction):
     def __init__(self, oracle: LinearOracle) -> None:
         super().__init__(oracle)
         whole = oracle.table.design
-        self.constant = oracle.quadratic
+        self.constant, self.rank = oracle.quadratic, oracle.count
         self.survey_cost = whole.matrix.entries(whole.columns.index)
         self.batch = int(
             np.clip(2**23 // max(oracle.count, oracle.size), 1, 16 if whole.matrix.dense else 8)

@@ -1,6 +1,7 @@
 """The loss over all rows: the passes that depend on it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,9 @@ class Rows(jit.Record):
     z: Array
     pull: Array
     """weight·derivative at z."""
+
+    def copy(self, loss: Any) -> "Rows":
+        return Rows(loss, self.y, self.weights, self.offset, self.z.copy(), self.pull.copy())
 
     @jit.kernel
     def evaluate(self, design: Design, x: Array, gradient: Array, low: int, high: int) -> Sums:

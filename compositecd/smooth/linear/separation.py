@@ -22,7 +22,7 @@ def explain(table: Table, rows: Rows, point: Array, up: Array, down: Array) -> s
         design.predict(
             np.where(np.where(ray > 0, up[free], down[free]), ray, 0.0), np.empty(0), 0, len(z), z
         )
-        return z[counted]  # type: ignore[no-any-return]
+        return z[counted]
 
     def sides(which: Array) -> Array:
         targets, inverse = np.unique(rows.y[counted][which], return_inverse=True)

@@ -47,7 +47,10 @@ class _Summary(QuadraticOracle):
         return self.source.encode(x, intercept, name)[: self.size]
 
     def decode(self, point: Array) -> tuple[Array, Any]:
-        return self.source.decode(np.concatenate([point, self.tail]))
+        return self.source.decode(self.expanded(point))
+
+    def expanded(self, point: Array) -> Array:
+        return np.concatenate([point, self.tail])
 
     def trusts(self, measurement: Measurement, error: float) -> bool:
         extent = float(np.sqrt(self.squares) @ np.abs(measurement.point))

@@ -45,7 +45,7 @@ class Logistic(_Binary):
         return 0.25
 
     def mean(self, z: Array) -> Array:
-        return np.exp(-np.logaddexp(0.0, -z))  # type: ignore[no-any-return]
+        return np.exp(-np.logaddexp(0.0, -z))
 
 
 @attrs.frozen

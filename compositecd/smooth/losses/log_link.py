@@ -17,7 +17,7 @@ class _LogLink(Loss):
         return self.value(math.log(y), y) if y > 0.0 else 0.0
 
     def mean(self, z: Array) -> Array:
-        return np.exp(z)  # type: ignore[no-any-return]
+        return np.exp(z)
 
     def targets(self, y: Any, rows: int) -> Array:
         y = super().targets(y, rows)

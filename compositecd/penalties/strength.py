@@ -1,0 +1,58 @@
+"""A penalty as a function of its strength."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+
+from compositecd.penalties.base import On, Penalty, Sum
+
+
+def family(penalty: Penalty, vary: Any = None) -> Callable[[float], Penalty]:
+    """Vary the one term that has a `strength`, or those in `vary`, in proportion to the first."""
+    terms = [term for term in _terms(penalty) if hasattr(term, "strength")]
+    if vary is not None:
+        named = [vary] if isinstance(vary, Penalty) else list(vary)
+        wanted = [term for each in named for term in _terms(each) if hasattr(term, "strength")]
+        if not wanted or not all(any(term is each for each in terms) for term in wanted):
+            raise ValueError("vary must be a penalty of f that has a strength, or a list of them")
+        terms = wanted
+    elif len(terms) > 1:
+        raise ValueError(
+            f"{len(terms)} penalties in {penalty!r} have a strength: pass the one to change as "
+            "vary=, or a list of them to change in proportion"
+        )
+    if not terms:
+        raise ValueError("a path needs a penalty with a `strength` field, such as cd.L1(1.0)")
+    lead: float = terms[0].strength
+    if len(terms) > 1 and lead == 0:
+        raise ValueError(
+            "the first penalty in vary sets the proportions, so its strength cannot be 0"
+        )
+    shares = {id(term): term.strength / lead if k else 1.0 for k, term in enumerate(terms)}
+
+    def at(strength: float, part: Any = penalty) -> Any:
+        if isinstance(part, Sum):
+            return Sum(at(strength, part.left), at(strength, part.right))
+        if isinstance(part, On):
+            return On(at(strength, part.penalty), part.indices)
+        if id(part) not in shares:
+            return part
+        if attrs.has(type(part)):
+            return attrs.evolve(part, strength=strength * shares[id(part)])
+        changed = copy.copy(part)
+        object.__setattr__(changed, "strength", strength * shares[id(part)])
+        return changed
+
+    return at
+
+
+def _terms(penalty: Penalty) -> Iterator[Any]:
+    if isinstance(penalty, Sum):
+        yield from _terms(penalty.left)
+        yield from _terms(penalty.right)
+    elif isinstance(penalty, On):
+        yield from _terms(penalty.penalty)
+    else:
+        yield penalty

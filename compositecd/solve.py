@@ -1,0 +1,127 @@
+"""`solve`: one objective, one answer, one certificate."""
+
+import contextlib
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from compositecd.arrays import count, number
+from compositecd.engine.loop import FOREVER
+from compositecd.engine.monitor import Bar, Monitor, Stop
+from compositecd.engine.problem import Problem
+from compositecd.engine.result import ConvergenceWarning, Interrupted, Progress, Result, Status
+from compositecd.objective import Objective
+from compositecd.selectors.base import Selector
+from compositecd.smooth.base import Smooth, as_objective
+from compositecd.strategies.base import Outcome, conclude
+from compositecd.strategies.fastest import strategy_for
+from compositecd.strategies.named import Method
+from compositecd.updates.base import Acceleration, UpdateRule
+from compositecd.workers import Workers, available, serial_blas
+
+
+def solve(
+    f: Objective | Smooth,
+    *,
+    selector: Selector | None = None,
+    update: UpdateRule | None = None,
+    acceleration: Acceleration | None = None,
+    x0: Any = None,
+    tol: float = 1e-6,
+    max_epochs: float | None = None,
+    max_updates: int | None = None,
+    max_time: float | None = None,
+    seed: int | None = 0,
+    threads: int | None = None,
+    callback: Callable[[Progress], Any] | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """Minimise f, and check the answer on all coordinates.
+
+    Naming a selector, an update rule or an acceleration runs exactly that method, with `Cyclic`
+    or `Proximal` for what is not named. Otherwise the fastest method that fits f runs.
+
+    Args:
+        f: A smooth part, alone or plus penalties.
+        selector: Chooses each coordinate or block.
+        update: Moves it.
+        acceleration: `Anderson` or `Nesterov`.
+        x0: The start: an array or an earlier `Result`, and zero by default. It is moved inside
+            any bounds. With an array, an intercept starts at its best value.
+        tol: The relative duality gap to prove or, without a dual, the unit-free residual to
+            reach. 0 runs to the budget.
+        max_epochs: A budget, in selections of as many coordinates as there are. A named method
+            with no budget gets 100,000.
+        max_updates: A budget in selections.
+        max_time: A budget in seconds.
+        seed: Seeds `state.rng`. None takes fresh entropy.
+        threads: How many threads share the passes over the data; by default, up to 8 cores.
+        callback: Gets a `Progress` after each epoch or Newton step, and may raise StopIteration.
+        progress: Whether to show a bar. By default, only on a terminal and after two seconds.
+
+    Returns:
+        The best point found. Unless `success` is true, a `ConvergenceWarning` says what to do.
+
+    Raises:
+        Interrupted: On Ctrl-C. It is a KeyboardInterrupt, and its `result` is the best so far.
+    """
+    objective = as_objective(f)
+    method = named_method(objective, selector, update, acceleration)
+    monitor = budgeted(tol, max_epochs, max_updates, max_time, Bar(progress, "solve"))
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be callable, not {callback!r}")
+    monitor.callback = callback
+    with solving(objective), contextlib.closing(monitor.bar):
+        problem = Problem.of(objective, workers_for(threads))
+        start = (x0.x, x0.intercept) if isinstance(x0, Result) else (x0, None)
+        point = None if x0 is None else problem.point(*start)
+        strategy = strategy_for(method, problem, point, monitor, seed)
+        try:
+            result = _result(conclude(strategy, monitor), monitor)
+        except KeyboardInterrupt:
+            stopped = Outcome.of(strategy, strategy.best(), monitor, Stop(Status.STOPPED, "Ctrl-C"))
+            raise Interrupted(_result(stopped, monitor)) from None
+    if not (result.success or (tol == 0 and result.status is Status.OUT_OF_BUDGET)):
+        warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def named_method(f: Objective, selector: Any, update: Any, acceleration: Any) -> Method | None:
+    """The method that these name, if any. One that cannot work is refused before any compiling."""
+    if selector is None and update is None and acceleration is None:
+        return None
+    method = Method.of(selector, update, acceleration)
+    method.rule(f.expand())
+    return method
+
+
+def budgeted(tol: Any, max_epochs: Any, max_updates: Any, max_time: Any, bar: Bar) -> Monitor:
+    return Monitor(
+        number("tol", tol, 0),
+        bar,
+        math.inf if max_epochs is None else number("max_epochs", max_epochs, 0),
+        FOREVER if max_updates is None else count("max_updates", max_updates, 0),
+        math.inf if max_time is None else number("max_time", max_time, 0),
+    )
+
+
+def workers_for(threads: Any) -> Workers:
+    return Workers(available() if threads is None else count("threads", threads))
+
+
+@contextlib.contextmanager
+def solving(f: Objective) -> Iterator[None]:
+    """Trial points may overflow, and only a user's own Python code is left its BLAS threads."""
+    with (
+        np.errstate(all="ignore"),
+        serial_blas() if f.smooth.threaded else contextlib.nullcontext(),
+    ):
+        yield
+
+
+def _result(outcome: Outcome, monitor: Monitor) -> Result:
+    monitor.record(outcome.certificate.fun)
+    return outcome.result(monitor.history())

@@ -1,0 +1,101 @@
+"""The automatic method: Newton steps on a growing working set, checked on all coordinates."""
+
+import math
+from typing import Any
+
+from compositecd.engine.certificate import Certificate
+from compositecd.engine.monitor import Monitor, Stop
+from compositecd.engine.problem import Problem
+from compositecd.engine.result import Status
+from compositecd.smooth.oracle import Measurement
+from compositecd.strategies.newton import Newton
+from compositecd.strategies.working_set import WorkingSet
+
+_PATIENCE = 4  # Rounds without progress before the solve has stalled.
+_SUSPICIOUS = 2  # Rounds on one working set before looking for a way out to infinity.
+_QUICK_CHECK = 1e9  # Matrix entries.
+
+
+class Automatic:
+    def __init__(self, problem: Problem, start: Measurement, monitor: Monitor, seed: Any) -> None:
+        self.problem, self.monitor = problem, monitor
+        self.restriction = problem.oracle.restriction()
+        self.working = WorkingSet(problem, self.restriction)
+        self.newton = Newton(problem, self.restriction, self.working.penalty, monitor, seed)
+        self.whole = problem.require_finite(problem.certify(start))
+        """The latest judgement of all coordinates."""
+
+    @property
+    def name(self) -> str:
+        steps = "a quadratic model" if self.restriction.constant else "proximal Newton"
+        return f"auto: working set + {steps} + {self.newton.model.name}"
+
+    def run(self) -> Certificate:
+        problem, monitor, tol = self.problem, self.monitor, self.monitor.tol
+        lowest, closest, idle, same = math.inf, math.inf, 0, 0
+        factor = math.inf
+        while True:
+            whole = self.whole = problem.confirmed(self.whole, tol)
+            distance = whole.distance(tol)
+            monitor.record(whole.fun, distance)
+            if distance <= 1 and self.newton.done(whole, distance):
+                return whole
+            progressed = (
+                whole.fun < lowest - whole.rounding - 1e-9 * whole.scale or distance < 0.9 * closest
+            )
+            idle = 0 if progressed or 1 < factor < math.inf else idle + 1
+            lowest, closest = min(lowest, whole.fun), min(closest, distance)
+            if idle >= _PATIENCE:
+                raise Stop(
+                    Status.STALLED,
+                    "no step lowers f any further, which rounding error or an inexact "
+                    "derivative can cause; loosen tol, or check the parts that you wrote",
+                )
+            if (
+                problem.oracle.caveat or (same >= _SUSPICIOUS and same & (same - 1) == 0)
+            ) and problem.escape(whole):
+                raise Stop(Status.NO_MINIMISER, "")
+            monitor.poll()
+            at = whole.measurement
+            factor = self._walk(whole, factor)
+            added, crowded = self.renew(at, _PULL / factor)
+            same = 0 if added else same + 1
+            self.working.penalty.aim(problem.terms, factor)
+            shrink = (
+                _LOOSE
+                if crowded or factor > 1
+                else _MID
+                if added > _FEW * len(self.working.units) and not self.working.complete
+                else 0.0
+            )
+            local = self.newton.minimise(
+                self.restriction.narrowed(at), shrink, _SPARE * self.restriction.survey_cost
+            )
+            self.whole = problem.certify(
+                self.restriction.survey([self.restriction.snapshot(local.measurement)])[0]
+            )
+            self.newton.latest = None
+
+    def _walk(self, whole: Certificate, factor: float) -> float:
+        """A multiple of h to solve for on the way, which keeps the support small on wide data."""
+        wide = self.problem.oracle.size > _WIDE * self.restriction.rank
+        if not (wide and whole.gap is not None and 0 < whole.share < 1) or self.working.takes_all:
+            return 1.0
+        factor = min(_STRIDE / whole.share, _LEAST * factor)
+        return factor if factor > 1.3 else 1.0
+
+    def renew(self, at: Measurement, pull: float) -> tuple[int, bool]:
+        kept, added, crowded = self.working.renew(at, at.gradient, pull)
+        if kept is not None:
+            self.newton.keep(kept)
+        return added, crowded
+
+    def best(self) -> Certificate:
+        latest = self.newton.latest
+        if latest is None or len(latest.point) != len(self.restriction.coordinates):
+            return self.whole
+        now = self.problem.check(self.restriction.spread(latest.point), self.monitor.tol)
+        return now if now.fun <= self.whole.fun else self.whole
+
+
+_PULL, _LOOSE, _MID, _FEW, _SPARE, _WIDE, _STRIDE, _LEAST = 1.1, 0.1, 0.01, 0.1, 0.3, 1.0, 0.3, 0.7

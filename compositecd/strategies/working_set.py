@@ -1,0 +1,137 @@
+"""The few units worth solving for: the support, and those closest to joining it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array
+from compositecd.blocks import inner, norm, take, times
+from compositecd.engine.certificate import constant
+from compositecd.engine.problem import Problem
+from compositecd.engine.state import LEAST_CONSTANT
+from compositecd.smooth.oracle import Measurement, Restriction
+
+_ALWAYS_WHOLE = 24  # Coordinates.
+
+
+class WorkingSet:
+    """Keeps a restriction of g and a view of h on the same coordinates."""
+
+    def __init__(self, problem: Problem, restriction: Restriction) -> None:
+        self.problem, self.restriction = problem, restriction
+        count = problem.penalty.count
+        self.units: Array = np.arange(0)
+        self.penalty: Any = problem.penalty.empty()
+        self.takes_all = restriction.survey_cost == 0 or problem.oracle.size <= _ALWAYS_WHOLE
+        self.width = problem.oracle.size / count
+        self._member = np.zeros(count, bool)
+        self._found, self._scores = np.empty(count, int), np.empty(count)
+
+    @property
+    def complete(self) -> bool:
+        return len(self.units) == len(self._member)
+
+    def candidates(self, at: Measurement, gradient: Array, pull: float) -> tuple[Array, Array, int]:
+        """Outside units that `pull`·`gradient` would move, their scores, and the support's size.
+
+        A unit that is away from zero, and an intercept, scores infinity.
+        """
+        found, support = _rank(
+            self.problem.penalty, at.point, gradient, at.squares, self.problem.curvature(at), pull,
+            self._member, self._found, self._scores,
+        )  # fmt: skip
+        return self._found[:found], self._scores[:found], support
+
+    def renew(
+        self, at: Measurement, gradient: Array, pull: float
+    ) -> tuple[Array | None, int, bool]:
+        """Drop resting units and add the best outside ones.
+
+        Returns the old positions of the coordinates that stay (None for all), the number of
+        units added, and whether any candidate was left out.
+        """
+        if self.complete and self.takes_all:
+            return None, 0, False
+        if self.takes_all:
+            self._change(self.units, np.arange(len(self._member)))
+            return None, len(self.units), False
+        found, scores, support = self.candidates(at, gradient, pull)
+        room = self._room(support) + int(np.count_nonzero(scores == math.inf))
+        crowded = len(found) > room
+        if crowded:
+            found = found[np.sort(np.argpartition(scores, -room)[-room:])]
+        units, kept = self.units, None
+        if len(units) > 1.25 * support + 16:
+            stays = np.empty(len(units), bool)
+            _stays(
+                self.problem.penalty,
+                units,
+                at.point,
+                gradient,
+                at.squares,
+                self.problem.curvature(at),
+                _KEEP * pull,
+                stays,
+            )
+            if np.count_nonzero(stays) < _PRUNE * len(units):
+                kept = self.penalty.coordinates(np.flatnonzero(stays))
+                self._member[units] = stays
+                units = units[stays]
+        if len(found) or kept is not None:
+            self._change(units, found)
+        return kept, len(found), crowded
+
+    def _room(self, support: int) -> int:
+        least = (
+            min(_BASE * math.sqrt(self.problem.oracle.size), _RANK * self.restriction.rank)
+            / self.width
+        )
+        return int(max(_GROW * support, least, 8))
+
+    def _change(self, units: Array, added: Array) -> None:
+        intercepts = self.problem.oracle.intercepts
+        if intercepts and not len(units):  # They are the last units, and must come first.
+            added = np.concatenate([added[-intercepts:], added[:-intercepts]])
+        self._member[added] = True
+        self.units = np.concatenate([units, added])
+        self.restriction.select(self.penalty.focus(self.problem.penalty, self.units))
+
+
+_KEEP, _PRUNE, _BASE, _RANK, _GROW = 1.1, 0.8, 6.0, 0.5, 1.0
+
+
+def _score(
+    penalty: Any, u: int, x: Array, gradient: Array, squares: Array, curvature: float, pull: float
+) -> float:
+    i = penalty.unit(u)
+    if norm(take(x, i)) != 0.0 or penalty.is_intercept(i):
+        return math.inf
+    bend = max(curvature * constant(squares, i), LEAST_CONSTANT)
+    there = penalty.prox(times(take(gradient, i), -pull / bend), 1.0 / bend, i)
+    return min(bend * inner(there, there), 1e300)
+
+
+@jit.kernel
+def _rank(
+    penalty: Any, x: Array, gradient: Array, squares: Array, curvature: float, pull: float,
+    member: Array, found: Array, scores: Array,
+) -> tuple[int, int]:  # fmt: skip
+    count = support = 0
+    for u in range(penalty.count):
+        score = _score(penalty, u, x, gradient, squares, curvature, pull)
+        support += score == math.inf
+        if score > 0.0 and not member[u]:
+            found[count], scores[count] = u, score
+            count += 1
+    return count, support
+
+
+@jit.kernel
+def _stays(
+    penalty: Any, units: Array, x: Array, gradient: Array, squares: Array, curvature: float,
+    pull: float, out: Array,
+) -> None:  # fmt: skip
+    for k in range(len(units)):
+        out[k] = _score(penalty, units[k], x, gradient, squares, curvature, pull) > 0.0
