@@ -1,0 +1,1 @@
+"""Checks for the parts that users write, to call from their own tests."""
