@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from compositecd.arrays import Array, count, number, vector
 from compositecd.engine.monitor import Bar
 from compositecd.engine.problem import Problem
-from compositecd.engine.result import ConvergenceWarning, History, Interrupted, Result, Status
+from compositecd.engine.result import History, Interrupted, Result, Status, warn_unconverged
 from compositecd.objective import Objective
 from compositecd.penalties.base import Penalty
 from compositecd.penalties.strength import family
@@ -132,11 +131,9 @@ def path(
     result = rows.path()
     quiet = (Status.CONVERGED, Status.OUT_OF_BUDGET) if tol == 0 else (Status.CONVERGED,)
     if failed := [k for k in order if result.status[k] not in quiet]:
-        warnings.warn(
+        warn_unconverged(
             f"{len(failed)} of {size} strengths did not converge; see the path's `status`. "
-            f"At strength {grid[failed[0]]:.4g}: {result.message[failed[0]]}",
-            ConvergenceWarning,
-            stacklevel=2,
+            f"At strength {grid[failed[0]]:.4g}: {result.message[failed[0]]}"
         )
     return result
 

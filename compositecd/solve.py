@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,7 +11,7 @@ from compositecd.arrays import count, number
 from compositecd.engine.loop import FOREVER
 from compositecd.engine.monitor import Bar, Monitor, Stop
 from compositecd.engine.problem import Problem
-from compositecd.engine.result import ConvergenceWarning, Interrupted, Progress, Result, Status
+from compositecd.engine.result import Interrupted, Progress, Result, Status, warn_unconverged
 from compositecd.objective import Objective
 from compositecd.selectors.base import Selector
 from compositecd.smooth.base import Smooth, as_objective
@@ -85,7 +84,7 @@ def solve(
             stopped = Outcome.of(strategy, strategy.best(), monitor, Stop(Status.STOPPED, "Ctrl-C"))
             raise Interrupted(_result(stopped, monitor)) from None
     if not (result.success or (tol == 0 and result.status is Status.OUT_OF_BUDGET)):
-        warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
+        warn_unconverged(result.message)
     return result
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import enum
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -28,6 +31,28 @@ class Status(enum.Enum):
 
 class ConvergenceWarning(UserWarning):
     """A solve ended without a certified answer."""
+
+
+_held: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("held", default=None)
+
+
+def warn_unconverged(message: str) -> None:
+    """Warn the caller of the front end that calls this, unless warnings are being held."""
+    if (held := _held.get()) is None:
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    else:
+        held.append(message)
+
+
+@contextlib.contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Collect convergence warnings. Unlike `warnings.catch_warnings`, this is safe on threads."""
+    held: list[str] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
 
 
 class Interrupted(KeyboardInterrupt):
