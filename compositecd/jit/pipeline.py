@@ -8,6 +8,8 @@ from numba.core import compiler, ir, ir_utils, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
+from compositecd.jit import elementary
+
 
 class Fragment(JITCodeLibrary):
     """A callee. It is optimised and turned into machine code only as part of a `Program`."""
@@ -26,6 +28,7 @@ class Program(JITCodeLibrary):
     """A kernel with its callees, which are private so that LLVM inlines and drops them."""
 
     def _optimize_final_module(self) -> None:
+        elementary.substitute(self._final_module)
         for function in self._final_module.functions:
             if not function.is_declaration and function.linkage.name == "linkonce_odr":
                 function.linkage = "internal"
