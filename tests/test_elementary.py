@@ -18,7 +18,11 @@ def evaluate(x, out):
 def test_within_two_ulps_with_the_same_special_values(row, reference):
     rng = np.random.default_rng(0)
     sizes = np.concatenate(
-        [10.0 ** rng.uniform(-323, 308, 20000), rng.uniform(0, 750, 20000), rng.uniform(0, 2, 20000)]
+        [
+            10.0 ** rng.uniform(-323, 308, 20000),
+            rng.uniform(0, 750, 20000),
+            rng.uniform(0, 2, 20000),
+        ]
     )
     x = np.concatenate([sizes, -sizes, [0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 709.78, 709.79]])
     found = np.empty((3, len(x)))

@@ -50,7 +50,8 @@ class Problem:
         """The feasible point nearest to a start, which is zero by default."""
         oracle = self.oracle
         point = np.zeros(oracle.size) if x0 is None else oracle.encode(x0, intercept, "x0")
-        self.penalty.project(point)
+        if x0 is not None or not self.expansion.allows_zero:
+            self.penalty.project(point)
         return oracle.settle(point) if x0 is not None and intercept is None else point
 
     def decode(self, point: Array) -> tuple[Array, Any]:
@@ -127,6 +128,8 @@ class Problem:
     def escape(self, certificate: Certificate) -> str | None:
         """Why f has no minimiser, if that can be shown from this point."""
         at, oracle = certificate.measurement, self.oracle
+        if self.floor > -math.inf and at.imbalance < 0.5 and self.expansion.coercive:
+            return None
         if self._growth is None:
             self._growth = np.empty(oracle.size), np.empty(oracle.size)
             for side, out in zip((1.0, -1.0), self._growth, strict=True):

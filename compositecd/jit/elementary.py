@@ -12,7 +12,13 @@ from llvmlite import binding
 from llvmlite import ir as llvm
 
 _REAL, _WORD = llvm.DoubleType(), llvm.IntType(64)
-_NAMES = {"exp": "exp", "llvm.exp.f64": "exp", "log": "log", "llvm.log.f64": "log", "log1p": "log1p"}
+_NAMES = {
+    "exp": "exp",
+    "llvm.exp.f64": "exp",
+    "log": "log",
+    "llvm.log.f64": "log",
+    "log1p": "log1p",
+}
 # ln 2 in two parts, of which the first times any exponent is exact.
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in the low bits.
@@ -74,7 +80,9 @@ class _Builder(llvm.IRBuilder):
         scaled = self.where(x, "<", 2.0**-1000, self.fmul(x, _REAL(2.0**100)), x)
         bits = self.bitcast(scaled, _WORD)
         exponent = self.ashr(self.sub(bits, self.bitcast(_REAL(0.5**0.5), _WORD)), _WORD(52))
-        f = self.fsub(self.bitcast(self.sub(bits, self.shl(exponent, _WORD(52))), _REAL), _REAL(1.0))
+        f = self.fsub(
+            self.bitcast(self.sub(bits, self.shl(exponent, _WORD(52))), _REAL), _REAL(1.0)
+        )
         k = self.sitofp(self.trunc(exponent, llvm.IntType(32)), _REAL)
         k = self.fsub(k, self.where(x, "<", 2.0**-1000, _REAL(100.0), _REAL(0.0)))
         # log(1 + f) = 2·atanh(s) = f − s·(f − s²·(2/3 + 2s²/5 + …)), for s = f/(2 + f).

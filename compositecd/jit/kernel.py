@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import gc
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -95,12 +96,25 @@ def kernel(function: F) -> F:
 
 
 def _entry(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Callable[..., Any] | None:
-    from compositecd.jit import cache
+    with _no_collection():
+        from compositecd.jit import cache
 
+        try:
+            return cache.entry_point(routine(function), kinds)
+        except cache.CannotCompile as failure:
+            if failure.culprit not in _reported:
+                _reported.add(failure.culprit)
+                warnings.warn(str(failure), CompilationWarning, stacklevel=2)
+            return None
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Numba makes so many objects that looking for cycles takes a tenth of its time."""
+    enabled = gc.isenabled()
+    gc.disable()
     try:
-        return cache.entry_point(routine(function), kinds)
-    except cache.CannotCompile as failure:
-        if failure.culprit not in _reported:
-            _reported.add(failure.culprit)
-            warnings.warn(str(failure), CompilationWarning, stacklevel=2)
-        return None
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -7,15 +7,20 @@ import numpy as np
 from numba.core import compiler, ir, ir_utils, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.typed_passes import NopythonRewrites
+from numba.extending import intrinsic
 
 from compositecd.jit import elementary
+from compositecd.jit.source import is_builtin
 
 
-class Fragment(JITCodeLibrary):
-    """A callee. It is optimised and turned into machine code only as part of a `Program`."""
-
+class _Library(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
+
+
+class Fragment(_Library):
+    """A callee. It is optimised and turned into machine code only as part of a `Program`."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -24,7 +29,7 @@ class Fragment(JITCodeLibrary):
         self._finalized = True
 
 
-class Program(JITCodeLibrary):
+class Program(_Library):
     """A kernel with its callees, which are private so that LLVM inlines and drops them."""
 
     def _optimize_final_module(self) -> None:
@@ -94,9 +99,50 @@ class FoldTypeTests(FunctionPass):
         return None
 
 
+def _extreme(better: Any) -> Any:
+    """min or max of two numbers, as Python defines them, also for NaN."""
+
+    @intrinsic
+    def choose(typing: Any, a: Any, b: Any) -> Any:
+        kind = typing.unify_types(types.unliteral(a), types.unliteral(b))
+
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            compare = context.get_function(better, types.boolean(kind, kind))
+            return builder.select(compare(builder, values[::-1]), values[1], values[0])
+
+        return kind(kind, kind), lower
+
+    return choose
+
+
+_EXTREMES = {"min": _extreme(operator.lt), "max": _extreme(operator.gt)}
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class InlineExtremes(FunctionPass):
+    """Numba compiles a function of its own for each kind of min and max, which is slow."""
+
+    _name = "compositecd_inline_extremes"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for call in block.find_exprs("call"):
+                source = ir_utils.guard(ir_utils.get_definition, state.func_ir, call.func)
+                if isinstance(source, ir.Global) and len(call.args) == 2 and not call.kws:
+                    if source.value is min or source.value is max:
+                        source.value = _EXTREMES[source.value.__name__]
+        return True
+
+
 class Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(FoldTypeTests, untyped_passes.IRProcessing)
+        if is_builtin(self.state.func_id.func):  # Whose code is plain loops over numbers.
+            passes.add_pass_after(InlineExtremes, FoldTypeTests)
+            passes.passes = [each for each in passes.passes if each[0] is not NopythonRewrites]
         passes.finalize()
         return [passes]

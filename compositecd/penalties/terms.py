@@ -84,6 +84,21 @@ class Expansion:
         return not (self.scalars or self.groups) or all(map(jit.is_builtin, self.parts))
 
     @property
+    def allows_zero(self) -> bool:
+        """Whether the table alone shows that h(0) is finite."""
+        table = self.table
+        if len(table) == 1:
+            return not self.parts and bool(table[0, LOWER] <= 0 <= table[0, UPPER])
+        return not self.parts and bool(table[:, LOWER].max() <= 0 <= table[:, UPPER].min())
+
+    @property
+    def coercive(self) -> bool:
+        """Whether the table alone shows that h grows without limit in every direction."""
+        table = self.table
+        least = table[0, L1] + table[0, L2] if len(table) == 1 else table[:, :LOWER].sum(1).min()
+        return bool(least > 0) and self.nonnegative
+
+    @property
     def differentiable(self) -> bool:
         return not self.parts and bool(
             (self.table[:, [L1, LOWER, UPPER]] == _NOTHING[0, [L1, LOWER, UPPER]]).all()

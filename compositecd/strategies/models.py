@@ -202,7 +202,7 @@ def gram_sweep_cost(size: int) -> float:
 
 def factor_price(size: int) -> float:
     """The cost of a Cholesky step, in sweeps."""
-    return 10.0 + size / 40
+    return 10.0 + size / 40 + 6e4 / gram_sweep_cost(size)
 
 
 @jit.kernel
