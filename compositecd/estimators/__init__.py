@@ -1,1 +1,5 @@
-"""scikit-learn estimators. They need the `sklearn` extra."""
+"""scikit-learn estimators: thin layers over `solve` and `path`."""
+
+from compositecd.extras import require
+
+require("sklearn", "sklearn")

@@ -1,37 +1,87 @@
 """pandas and Polars frames, recognised without importing either."""
 
-from typing import Any
+import decimal
+import numbers
+from typing import Any, NoReturn
 
 import numpy as np
 
-from compositecd.arrays import Array
+_NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 
 
 def column_names(X: Any) -> list[Any] | None:
-    return list(X.columns) if is_frame(X) else None
+    if not is_frame(X):
+        return None
+    return list(X.columns.tolist() if _is_pandas(X) else X.columns)
 
 
 def is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "to_numpy")
+    return hasattr(type(X), "columns") and hasattr(X, "to_numpy")
 
 
-def frame_values(name: str, frame: Any) -> Array:
-    """The frame as an array, shared with it where its columns lie together."""
-    kinds = list(frame.dtypes)
-    for kind in set(kinds):
-        if not (
-            kind.is_numeric() or str(kind) == "Boolean"
-            if hasattr(kind, "is_numeric")
-            else kind.kind in "biuf"
-        ):
-            column = list(frame.columns)[kinds.index(kind)]
+def _is_pandas(value: Any) -> bool:
+    return hasattr(value, "iloc") and hasattr(value, "to_numpy")
+
+
+def require_aligned(**arguments: Any) -> None:
+    """Refuse pandas arguments whose indexes differ: rows are matched by position."""
+    indexed = [(name, value.index) for name, value in arguments.items() if _is_pandas(value)]
+    for name, index in indexed[1:]:
+        first, expected = indexed[0]
+        if len(index) == len(expected) and not index.equals(expected):
             raise ValueError(
-                f"{name}'s column {column!r} holds {kind} values, not numbers: encode or drop it"
+                f"{name}'s index differs from {first}'s: pass {name}.loc[{first}.index] to match "
+                f"rows by label, or {name}.to_numpy() to match them by position"
             )
-    if hasattr(frame, "iloc"):
-        single = set(kinds) == {np.dtype(np.float32)}
-        if all(isinstance(kind, np.dtype) for kind in set(kinds)):
-            return np.asarray(frame.to_numpy(np.float32 if single else float))
-        return np.asarray(frame.to_numpy(float, na_value=np.nan))
-    values = frame.to_numpy()
-    return np.asarray(frame.cast(float).to_numpy() if values.dtype == object else values)
+
+
+def frame_values(name: str, frame: Any) -> Any:
+    """The frame as an array, shared with it where its columns lie together. Missing is NaN.
+
+    A frame of sparse columns gives a sparse matrix.
+    """
+    return (_pandas_values if _is_pandas(frame) else _polars_values)(name, frame)
+
+
+def _refuse(name: str, column: Any, what: Any) -> NoReturn:
+    raise ValueError(
+        f"{name}'s column {column!r} holds {what} values, not numbers: encode or drop it"
+    )
+
+
+def _polars_values(name: str, frame: Any) -> Any:
+    dtypes = frame.dtypes
+    kinds = {type(kind).__name__: kind for kind in dtypes}
+    for label, kind in kinds.items():
+        if not (kind.is_numeric() or label in ("Boolean", "Null")):
+            _refuse(name, frame.columns[dtypes.index(kind)], label)
+    floats = set(kinds) in ({"Float32"}, {"Float64"})
+    return (frame if floats else frame.cast(float)).to_numpy()
+
+
+def _pandas_values(name: str, frame: Any) -> Any:
+    dtypes = frame.dtypes.tolist()
+    kinds = list(dict.fromkeys(dtypes))
+    if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
+        return frame.to_numpy(np.float32 if kinds == [np.float32] else float)
+    if all(_is_sparse_around_zero(kind) for kind in kinds):
+        return frame.sparse.to_coo().tocsc()
+    values = np.empty(frame.shape, order="F")
+    for j, (label, column) in enumerate(frame.items()):
+        kind = dtypes[j]
+        if str(kind) == "category":
+            _refuse(name, label, "categorical")
+        if kind.kind == "O":  # Text, but also decimals, and numbers in a column of objects.
+            for entry in column.dropna():
+                if not isinstance(entry, _NUMBERS):
+                    _refuse(name, label, "text" if isinstance(entry, str) else type(entry).__name__)
+            column = column.astype(object)
+        elif kind.kind not in "biuf":
+            _refuse(name, label, "text" if kind.kind in "SU" else kind)
+        values[:, j] = column.to_numpy(float, na_value=np.nan)
+    return values
+
+
+def _is_sparse_around_zero(kind: Any) -> bool:
+    fill = getattr(kind, "fill_value", None)
+    return isinstance(fill, _NUMBERS) and fill == 0 and kind.kind in "biuf"

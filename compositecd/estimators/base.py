@@ -1,0 +1,185 @@
+"""What the estimators share. A subclass writes `__init__` and `_fit`."""
+
+import math
+import numbers
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from compositecd.arrays import Array, count, numeric
+from compositecd.engine.result import ConvergenceWarning, Result, held_warnings
+from compositecd.estimators import inputs
+from compositecd.estimators.inputs import Sample
+from compositecd.matrices.frames import column_names, require_aligned
+from compositecd.matrices.ingest import as_table, require_finite_entries
+from compositecd.objective import Objective
+from compositecd.solve import solve
+from compositecd.workers import available
+
+
+class FitWarning(ConvergenceWarning, exceptions.ConvergenceWarning):
+    """A fit ended without a certified answer. Either library's filter catches it."""
+
+
+class LinearEstimator(BaseEstimator):
+    """Subclasses have the parameters `tol`, `max_iter` and `random_state`.
+
+    `warm_start`, `n_jobs` and `verbose` act where a subclass takes them.
+    """
+
+    tol: float
+    max_iter: int | None
+    random_state: Any
+    warm_start = False
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    coef_: Array
+    intercept_: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the rows of X, which is read in place and never changed."""
+        return self._fitted(self._sample(X, y, sample_weight))
+
+    def _fit(self, sample: Sample) -> None:
+        """Call `_solve` on each objective, and `_store` on the results."""
+        raise NotImplementedError
+
+    def _targets(self, y: Any) -> Array:
+        raise NotImplementedError
+
+    def _fitted(self, sample: Sample, *arguments: Any) -> Self:
+        with held_warnings() as messages:
+            self._fit(sample, *arguments)
+        for message in messages:
+            advice = message.replace("max_epochs or max_updates", "max_iter")
+            warnings.warn(advice, FitWarning, stacklevel=3)
+        return self
+
+    def _sample(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any = None, groups: Any = None
+    ) -> Sample:
+        require_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
+        X = inputs.table(self, X)
+        validate_data(self, X, y, skip_check_array=True)
+        rows, y = X.shape[0], np.asarray(y)
+        if y.shape[:1] != (rows,) or not rows:
+            raise ValueError(f"X has shape {X.shape}, but y has shape {y.shape}")
+        return Sample(X, self._targets(y), inputs.row_weights(sample_weight, rows), offset)
+
+    def _options(self) -> dict[str, Any]:
+        """The keyword arguments of `solve` and `path`."""
+        seed, jobs = self.random_state, self.n_jobs
+        if seed is not None and not isinstance(seed, numbers.Integral):
+            seed = int(check_random_state(seed).randint(2**31 - 1))
+        if isinstance(jobs, numbers.Integral) and jobs < 0:
+            jobs = max(1, available() + 1 + int(jobs))
+        return {
+            "tol": self.tol,
+            "max_epochs": None if self.max_iter is None else count("max_iter", self.max_iter, 0),
+            "seed": seed or 0,
+            "threads": None if jobs is None else count("n_jobs", jobs),
+            "progress": bool(self.verbose),
+        }
+
+    def _solve(self, objectives: Iterable[Objective]) -> list[Result]:
+        """Solve for each row of `coef_`, or for all its rows at once."""
+        options = self._options()
+        return [solve(f, x0=self._start(f, k), **options) for k, f in enumerate(objectives)]
+
+    def _start(self, f: Objective, k: int) -> Array | None:
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        rows, shape = np.atleast_2d(self.coef_), f.smooth.shape
+        start = rows.T if len(shape) == 2 else rows[min(k, len(rows) - 1)]
+        return start if start.shape == shape else None
+
+    def _store(self, results: Sequence[Result]) -> None:
+        """Set `coef_` with one row an output, and the attributes that go with it."""
+        self.coef_ = np.vstack([result.x.T for result in results])
+        self.intercept_ = np.concatenate(
+            [np.broadcast_to(result.intercept, result.x.shape[1:] or 1) for result in results]
+        )
+        self.n_iter_: Any = np.array([max(1, math.ceil(r.nit / r.x.size)) for r in results])
+        self.dual_gap_: Any = np.array([math.nan if r.gap is None else r.gap for r in results])
+        self.result_: Any = results[0] if len(results) == 1 else list(results)
+
+    def _linear(self, X: Any, offset: Any = None) -> Array:
+        """X·coef + intercept + offset, as a vector if there is one output."""
+        check_is_fitted(self, "coef_")
+        require_aligned(X=X, offset=offset)
+        X = inputs.table(self, X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        values = as_table("X", X, check=False)
+        require_finite_entries("X", values, column_names(X))
+        coef = self.coef_[0] if self.coef_.shape[:-1] == (1,) else self.coef_.T
+        if values.dtype == np.float32:  # Or else the product would copy X to float64.
+            coef = coef.astype(np.float32)
+        z: Array = np.asarray(values @ coef) + self.intercept_
+        if offset is not None and (offset := numeric("offset", offset)).shape != z.shape:
+            raise ValueError(f"offset has shape {offset.shape}, but predictions have {z.shape}")
+        return z if offset is None else np.asarray(z + offset)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class Regressor(RegressorMixin, LinearEstimator):
+    """With one target, `coef_` is a vector and `intercept_` a number."""
+
+    def _targets(self, y: Any) -> Array:
+        several = np.ndim(y) == 2 and self.__sklearn_tags__().target_tags.multi_output
+        y = numeric("y", y if several else inputs.one_column(y))
+        return y[:, 0] if y.shape[1:] == (1,) else y
+
+    def _store(self, results: Sequence[Result]) -> None:
+        super()._store(results)
+        if len(results) == 1:
+            self.n_iter_, self.dual_gap_ = int(self.n_iter_[0]), float(self.dual_gap_[0])
+        if len(self.coef_) == 1:
+            self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
+
+    def predict(self, X: Any) -> Array:
+        return self._linear(X)
+
+
+class Classifier(ClassifierMixin, LinearEstimator):
+    """Subclasses have the parameter `class_weight`, which `_weighted` applies."""
+
+    class_weight: Any
+
+    def _targets(self, y: Any) -> Array:
+        classes, codes = inputs.encode_labels(y)
+        if len(classes) < 2:
+            raise ValueError(f"y needs at least 2 classes, but has only one class: {classes[0]}")
+        self.classes_ = classes
+        return codes
+
+    def _weighted(self, sample: Sample) -> Sample:
+        weights = inputs.class_weighted(self.class_weight, self.classes_, sample.y, sample.weights)
+        return attrs.evolve(sample, weights=weights)
+
+    def _signs(self, sample: Sample) -> Iterable[Array]:
+        """y as ±1: once for two classes, or else for each class against the rest."""
+        classes = len(self.classes_)
+        return (2.0 * (sample.y == k) - 1.0 for k in range(classes == 2, classes))
+
+    def decision_function(self, X: Any) -> Array:
+        """The score of `classes_[1]`, or with more classes a column for each."""
+        return self._linear(X)
+
+    def predict(self, X: Any) -> Array:
+        z = self.decision_function(X)
+        return np.asarray(self.classes_[z.argmax(axis=1) if z.ndim == 2 else (z > 0).astype(int)])

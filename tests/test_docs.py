@@ -1,0 +1,42 @@
+"""Every ```python block of the README and the manual runs: in order, in one namespace a page."""
+
+import linecache
+import re
+import sys
+import types
+from pathlib import Path
+
+import matplotlib
+import matplotlib.pyplot as plt
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def script(text):
+    """The page with everything but its code blanked, so that errors give the page's lines."""
+    code = ""
+    for block in BLOCK.finditer(text):
+        code += "\n" * (text.count("\n", 0, block.start(1)) - code.count("\n")) + block[1]
+    return code
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
+)
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+def test_examples_run(page, tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    module = types.ModuleType(f"docs_{page.stem.replace('-', '_')}")
+    file = tmp_path / f"{module.__name__}.py"
+    file.write_text(script(page.read_text("utf-8")), "utf-8")
+    module.__file__ = str(file)
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    linecache.checkcache()
+    try:
+        exec(compile(file.read_text("utf-8"), str(file), "exec"), module.__dict__)
+    finally:
+        plt.close("all")
