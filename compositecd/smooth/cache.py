@@ -1,7 +1,7 @@
 """What the coordinate loop asks of g."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ class Cache(jit.Part):
 
     quadratic: ClassVar[bool] = False
     """Whether the Hessian is the same everywhere."""
+    blends: ClassVar[bool] = False
+    """Whether `blended` is right even though g is not quadratic."""
 
     def value(self, x: Array) -> float:
         """g(x)."""
@@ -48,6 +50,10 @@ class Cache(jit.Part):
         It lengthens block steps, which otherwise use the sum of their coordinates' constants.
         """
         return math.nan
+
+    def blended(self, x: Array, other: Any, far: Array, t: float, i: int) -> float:
+        """∂g/∂xᵢ at (1 − t)·x + t·far, where `other` is this cache at `far`. Nesterov asks."""
+        return (1.0 - t) * self.partial(x, i) + t * other.partial(far, i)  # type: ignore[no-any-return]
 
     def neighbours(self, i: int) -> Array:
         """The coordinates whose partials depend on xᵢ. Empty, the default, means all of them."""

@@ -211,6 +211,15 @@ class _Follower(jit.Record, Cache):
         k = self._own(i)
         return self.weight * self.unscale[k] * self.cache.partial(self.x, k) if k >= 0 else 0.0
 
+    @property
+    def blends(self) -> bool:  # type: ignore[override]
+        return self.cache.quadratic or self.cache.blends
+
+    def blended(self, x: Array, other: Any, far: Array, t: float, i: int) -> float:
+        k = self._own(i)
+        scale = self.weight * self.unscale[k] if k >= 0 else 0.0
+        return scale * self.cache.blended(self.x, other.cache, other.x, t, k) if scale else 0.0
+
     def moved(self, x: Array, i: int, delta: float) -> None:
         k = self._own(i)
         if k >= 0:
@@ -248,6 +257,14 @@ class _Pair(jit.Record, Cache):
 
     def partial(self, x: Array, i: int) -> float:
         return self.left.partial(x, i) + self.right.partial(x, i)
+
+    @property
+    def blends(self) -> bool:  # type: ignore[override]
+        return self.left.blends and self.right.blends
+
+    def blended(self, x: Array, other: Any, far: Array, t: float, i: int) -> float:
+        left = self.left.blended(x, other.left, far, t, i)
+        return left + self.right.blended(x, other.right, far, t, i)
 
     def moved(self, x: Array, i: int, delta: float) -> None:
         self.left.moved(x, i, delta)
