@@ -34,6 +34,7 @@ from compositecd.solve import solve
 from compositecd.updates.anderson import Anderson
 from compositecd.updates.base import Acceleration, UpdateRule
 from compositecd.updates.gradient import Gradient, Proximal
+from compositecd.updates.nesterov import Nesterov
 from compositecd.updates.newton import Exact, Newton
 from compositecd.updates.repeat import Repeat
 from compositecd.updates.subgradient import Subgradient
@@ -71,6 +72,7 @@ __all__ = [
     "Logistic",
     "Loss",
     "NegativeBinomial",
+    "Nesterov",
     "Newton",
     "NonNegative",
     "Objective",

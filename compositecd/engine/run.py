@@ -25,11 +25,12 @@ class Run:
         names: tuple[str, str],
     ) -> None:  # fmt: skip
         self.problem, self.names = problem, names
-        self.state = State.of(problem.oracle.start(point), problem.penalty, Generator.seeded(seed))
+        oracle = problem.oracle
+        self.state = State.of(oracle.start(point), problem.penalty, Generator.seeded(seed), oracle)
         self.state.noise = 1e-13 * abs(self.state.value())
         self.selector = _started(selector, self.state)
+        self.epoch = self.state.epoch = self.selector.epoch(self.state)
         self.update = _started(update, self.state)
-        self.epoch = self.selector.epoch(self.state)
         self.monotone = bool(update.monotone)
         self.slice = 1
         self.advance(0)  # Compile now, so that no timing includes it.
@@ -77,11 +78,7 @@ class Run:
 
     def rebuild(self) -> None:
         """Build the caches afresh, which clears their rounding errors and renews estimates."""
-        state, oracle = self.state, self.problem.oracle
-        start = oracle.start(oracle.leave(state.x))
-        state.smooth, state.constants = start.cache, start.constants
-        if not state.guaranteed:
-            state.block_keys[:] = 0
+        self.state.rebuild()
 
 
 def _started(part: Any, state: State) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import attrs
 import numpy as np
 
 from compositecd import jit
@@ -53,14 +54,40 @@ class State(jit.Record):
     """Changes in f smaller than this are rounding error."""
     culprit: int = 0
     """Which part is running: 0 for the selector, 1 for the update rule."""
+    epoch: int = 0
+    """The number of selections in an epoch. It is set before the update rule starts."""
+    oracle: Any = None
+    """What builds the caches, in a run of a named method."""
+    twins: set[State] = attrs.field(factory=set)
 
     @classmethod
-    def of(cls, start: Start, penalty: Any, rng: Generator) -> State:
+    def of(cls, start: Start, penalty: Any, rng: Generator, oracle: Any = None) -> State:
         size = len(start.x)
         return cls(
             size, read_only(start.x), rng, start.cache, penalty, start.guaranteed,
             start.constants, start.x, np.zeros(size, int), np.empty(size), np.empty(TRAIL, int),
+            oracle=oracle,
         )  # fmt: skip
+
+    def twin(self) -> State:
+        """A second state at x, with its own caches. It runs as plain Python."""
+        twin = State.of(self._afresh(), self.penalty, self.rng, self.oracle)
+        twin.writable[:] = self.x
+        self.twins.add(twin)
+        return twin
+
+    def _afresh(self) -> Start:
+        return self.oracle.start(self.oracle.leave(self.x))  # type: ignore[no-any-return]
+
+    def rebuild(self) -> None:
+        """Build the caches afresh, which clears their rounding errors and renews estimates."""
+        start = self._afresh()
+        self.smooth, self.constants = start.cache, start.constants
+        self.changes += TRAIL + 1  # Whatever follows the trail must start again.
+        if not self.guaranteed:
+            self.block_keys[:] = 0
+        for twin in self.twins:
+            twin.rebuild()
 
     def check(self, i: Index) -> None:
         if isinstance(i, np.ndarray):

@@ -38,6 +38,11 @@ class Selector(jit.Part):
         """Whether each epoch visits the same coordinates in the same order."""
         return True
 
+    @property
+    def uniform(self) -> bool:
+        """Whether it draws independently and evenly from `epoch` disjoint choices."""
+        return False
+
 
 def scratch() -> Any:
     """A field for a part's working array, which its `start` fills in with `attrs.evolve`."""

@@ -39,6 +39,10 @@ class Blocks(Selector):
     def deterministic(self) -> bool:
         return self.order.deterministic
 
+    @property
+    def uniform(self) -> bool:
+        return self.order.uniform
+
     def start(self, state: State) -> Selector:
         blocks, size = self.blocks, state.n
         if not isinstance(blocks, Partition):

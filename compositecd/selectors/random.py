@@ -32,6 +32,10 @@ class Random(Irregular):
 
     weights: Any = attrs.field(default=None, converter=_weights, repr=brief)
 
+    @property
+    def uniform(self) -> bool:
+        return self.weights is None
+
     def start(self, state: State) -> Selector:
         if self.weights is None:
             return self

@@ -1,5 +1,7 @@
 """A linear model inside the coordinate loop. A step costs the entries of one column."""
 
+from typing import Any
+
 import numpy as np
 
 from compositecd import jit
@@ -83,6 +85,8 @@ class LossCache(jit.Record, Cache):
     entries: Array
     scratch: Array
 
+    blends = True
+
     @classmethod
     def at(cls, design: Design, rows: Rows, max_curvature: float) -> "LossCache":
         """From rows that have just been evaluated."""
@@ -101,6 +105,15 @@ class LossCache(jit.Record, Cache):
         if i == self.design.ones:
             return summed(self.rows.pull)
         return self.design.dot(i, self.rows.pull, self.total)
+
+    def blended(self, x: Array, other: Any, far: Array, t: float, i: int) -> float:
+        rows, total = self.rows, 0.0
+        for k in range(self.design.load(i, self.touched, self.entries)):
+            r = self.touched[k]
+            if rows.weights[r] > 0.0:
+                z = rows.z[r] + t * (other.rows.z[r] - rows.z[r])
+                total += rows.weights[r] * self.entries[k] * rows.loss.derivative(z, rows.y[r])
+        return total
 
     def moved(self, x: Array, i: int, delta: float) -> None:
         rows, total = self.rows, 0.0
