@@ -24,6 +24,7 @@ from compositecd.selectors.random import Random
 from compositecd.selectors.sweeps import Cyclic, Shuffled
 from compositecd.smooth.base import Smooth
 from compositecd.smooth.function import Function
+from compositecd.smooth.joint.multinomial import Multinomial
 from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.base import Loss
 from compositecd.smooth.losses.classification import Logistic, SquaredHinge
@@ -71,6 +72,7 @@ __all__ = [
     "LogSum",
     "Logistic",
     "Loss",
+    "Multinomial",
     "NegativeBinomial",
     "Nesterov",
     "Newton",

@@ -1,5 +1,6 @@
 """The coordinates of a linear model, whatever its loss."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -17,19 +18,26 @@ class TableOracle(Oracle):
 
     def attach(self, data: Data, table: Table) -> None:
         self.data, self.table = data, table
-        self.shape = (data.X.shape[1],)
-        self.intercepts, self.names = int(data.intercept), data.names
+        self.shape, self.width = (data.X.shape[1], *data.outputs), math.prod(data.outputs)
+        self.intercepts, self.names = data.intercept * self.width, data.names
         if data.standardize:
-            self.scale = 1.0 / table.design.columns.scale[: self.shape[0]]
+            self.scale = np.repeat(1.0 / table.design.columns.scale[: self.shape[0]], self.width)
 
     def encode(self, x: Any, intercept: Any, name: str) -> Array:
+        if self.data.outputs and np.shape(intercept) not in ((), self.data.outputs):
+            raise ValueError(
+                f"intercept has shape {np.shape(intercept)}, but there are {self.width} outputs"
+            )
         point = super().encode(x, intercept, name)
         if self.intercepts:
-            point[-1] += self.table.means @ super().decode(point)[0]
+            point[-self.intercepts :] += self.table.means @ super().decode(point)[0]
         return point
 
     def decode(self, point: Array) -> tuple[Array, Any]:
         x = super().decode(point)[0]
+        if self.data.outputs:
+            none = np.zeros(self.width)
+            return x, point[-self.width :] - self.table.means @ x if self.intercepts else none
         return x, float(point[-1] - self.table.means @ x) if self.intercepts else 0.0
 
     def loop_design(self) -> tuple[Design, Array]:
@@ -40,7 +48,7 @@ class TableOracle(Oracle):
         """
         table, whole = self.table, self.table.design
         columns = whole.columns
-        centre = np.zeros(self.size)
+        centre = np.zeros(len(columns.index))
         if self.intercepts:
             far = self.data.standardize & (np.abs(table.means) > table.spread[:-1])
             centre[:-1] = np.where(far, columns.centre[:-1], -table.removed)

@@ -6,10 +6,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array, brief, read_only, vector
+from compositecd.arrays import Array, brief, numeric, read_only, require_finite, vector
 from compositecd.matrices.frames import column_names
 from compositecd.matrices.ingest import as_table
 from compositecd.smooth.base import Prepared
+from compositecd.smooth.joint.tasks import TasksOracle
 from compositecd.smooth.linear.data import Data
 from compositecd.smooth.linear.oracle import LinearOracle
 from compositecd.smooth.losses.base import Loss
@@ -21,6 +22,9 @@ from compositecd.workers import Workers
 @attrs.frozen(eq=False)
 class LinearModel(Prepared):
     """The weighted mean of loss(z, y) over the rows, where z = X x + intercept + offset.
+
+    With K columns in y, x has shape (p, K) and each row's loss is summed over them. `Multinomial`
+    also gives x a column for each class.
 
     The intercept is never penalised. With `standardize`, penalties act on each coefficient
     times its column's weighted standard deviation; x and its bounds stay in X's own units.
@@ -42,7 +46,8 @@ class LinearModel(Prepared):
         for name in ("intercept", "standardize"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
-        object.__setattr__(self, "_shape", (self.data(check=True).X.shape[1],))
+        data = self.data(check=True)
+        object.__setattr__(self, "_shape", (data.X.shape[1], *data.outputs))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -55,17 +60,47 @@ class LinearModel(Prepared):
     def data(self, *, check: bool = False) -> Data:
         X = as_table("X", self.X, check=check)
         rows = X.shape[0]
-        offset = np.empty(0) if self.offset is None else self.offset
+        y, outputs = self._targets(rows)
         return Data(
             X,
-            self.loss.targets(self.y, rows),
+            y,
             self._shares(rows),
-            vector("offset", offset, 0 if self.offset is None else rows, "rows in X"),
+            self._offset(rows, outputs),
             uniform=self.weights is None,
             intercept=bool(self.intercept),
             standardize=bool(self.standardize),
             names=column_names(self.X),
+            outputs=outputs,
         )
+
+    @property
+    def _joint(self) -> Any:
+        """The loss, if it brings its own oracle because it joins outputs or rows; else None."""
+        return self.loss if hasattr(self.loss, "oracle") else None
+
+    def _targets(self, rows: int) -> tuple[Array, tuple[int, ...]]:
+        if self._joint is not None:
+            y = self.loss.targets(self.y, rows)
+            return y, self._joint.outputs(y)
+        y = numeric("y", self.y)
+        if y.ndim != 2 or y.shape[1] < 2:
+            return self.loss.targets(y, rows), ()
+        if len(y) != rows:
+            raise ValueError(f"y has shape {y.shape}, but there are {rows} rows in X")
+        require_finite("y", y)
+        return read_only(np.array([self.loss.targets(task, rows) for task in y.T])), y.shape[1:]
+
+    def _offset(self, rows: int, outputs: tuple[int, ...]) -> Array:
+        if self.offset is None:
+            return read_only(np.empty(0))
+        offset = numeric("offset", self.offset)
+        if not outputs or (offset.shape[1:] in ((), (1,)) and self._joint is None):
+            offset = vector("offset", offset, rows, "rows in X")
+            return read_only(np.tile(offset, outputs)) if outputs else offset
+        if offset.shape != (rows, *outputs):
+            raise ValueError(f"offset has shape {offset.shape}, but z has {(rows, *outputs)}")
+        require_finite("offset", offset)
+        return read_only(np.ascontiguousarray(offset.T, dtype=float).ravel())
 
     def _shares(self, rows: int) -> Array:
         if self.weights is None:
@@ -79,4 +114,7 @@ class LinearModel(Prepared):
         return read_only(weights / weights.sum())
 
     def oracle(self, workers: Workers) -> Oracle:
-        return LinearOracle(self.data(), self.loss, workers)
+        data = self.data()
+        if self._joint is not None:
+            return self._joint.oracle(data, workers)  # type: ignore[no-any-return]
+        return (TasksOracle if data.outputs else LinearOracle)(data, self.loss, workers)

@@ -1,0 +1,1 @@
+"""Linear models whose loss joins several outputs, or several rows."""

@@ -1,0 +1,117 @@
+"""What the oracles of multi-output and survival models share."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from compositecd.arrays import EPSILON, Array
+from compositecd.matrices.table import Table
+from compositecd.smooth.linear.chart import TableOracle
+from compositecd.smooth.linear.data import Data
+from compositecd.smooth.losses.base import Loss
+from compositecd.smooth.oracle import Measurement, Oracle, Restriction
+from compositecd.workers import Workers
+
+Snapshot = tuple[Array, Measurement, Array]
+"""A point, its measurement on any coordinates, and its dual point."""
+
+
+class JointLoss(Loss):
+    """A loss that is not a sum over entries of z, and so brings its own oracle."""
+
+    __slots__ = ()
+
+    def outputs(self, y: Array) -> tuple[int, ...]:
+        """The shape of one row's prediction, given what `targets` returned."""
+        return ()
+
+    def oracle(self, data: Data, workers: Workers) -> Oracle:
+        raise NotImplementedError
+
+
+class JointOracle(TableOracle):
+    """Keeps z and the derivative in z for one point at a time."""
+
+    latest: Measurement | None = None
+    """The measurement of that point."""
+
+    def __init__(self, data: Data, workers: Workers, *, centred: bool) -> None:
+        self.workers, self.count = workers, data.X.shape[0]
+        table = Table(
+            data.X, data.weights, np.zeros(self.count), workers,
+            intercept=centred, standardize=data.standardize, names=data.names,
+        )  # fmt: skip
+        self.attach(data, table)
+        self.squares = np.repeat(table.squares, self.width)[: self.size]
+        self._ignored = np.flatnonzero(self.squares == 0)
+
+    def predict(self, point: Array) -> Measurement:
+        """Go to a point, and measure all but the gradient."""
+        raise NotImplementedError
+
+    def dual(self) -> Array:
+        """The latest derivative in z, made a feasible dual point, with a row for each output."""
+        raise NotImplementedError
+
+    def measured(
+        self, x: Array, gradient: Array, squares: Array, value: float, square: float,
+        imbalance: float = 0.0,
+    ) -> Measurement:  # fmt: skip
+        """`square` is the weighted squared derivative in z, for a typical output."""
+        if not math.isfinite(value + square):
+            self.latest = Measurement(x, math.inf, gradient, squares, 1.0, 1.0)
+            return self.latest
+        height = value - self.floor if self.floor > -math.inf else abs(value)
+        height = max(height, 4 * EPSILON * abs(value))
+        curvature = 0.5 * square / height if square > 0.0 and height > 0.0 else 1.0
+        curvature = self.max_curvature if self.quadratic else curvature
+        self.latest = Measurement(x, value, gradient, squares, curvature, height, imbalance)
+        return self.latest
+
+    def value(self, point: Array) -> float:
+        return self.predict(point).value
+
+    def measure(self, point: Array) -> Measurement:
+        return self.survey([(point, self.predict(point), self.dual())])[0]
+
+    def survey(self, snapshots: list[Snapshot]) -> list[Measurement]:
+        duals = np.concatenate([dual for _, _, dual in snapshots])
+        products = self.table.design.correlate_all(duals, self.workers)
+        wholes = []
+        for (point, at, _), rows in zip(snapshots, np.split(products, len(snapshots)), strict=True):
+            gradient = rows.T.ravel()[: self.size]
+            gradient[self._ignored] = 0.0  # Rounding would make them look infinitely steep.
+            wholes.append(attrs.evolve(at, point=point, gradient=gradient, squares=self.squares))
+        return wholes
+
+
+class JointRestriction(Restriction):
+    oracle: JointOracle
+    has_hessian = has_cache = True
+
+    def __init__(self, oracle: JointOracle) -> None:
+        super().__init__(oracle)
+        whole = oracle.table.design
+        self.constant, self.rank = oracle.quadratic, oracle.count * oracle.width
+        self.survey_cost = whole.matrix.entries(whole.columns.index) * (0.75 + oracle.width / 4)
+        self.batch = int(np.clip(2**22 // max(self.rank, oracle.size), 1, 8))
+
+    def visit(self, measurement: Measurement) -> None:
+        """Make the oracle's rows describe this measurement again."""
+        if measurement is not self.oracle.latest:
+            self.measure(measurement.point)
+            self.oracle.latest = measurement
+
+    def snapshot(self, measurement: Measurement) -> Snapshot:
+        self.visit(measurement)
+        return self.spread(measurement.point), measurement, self.oracle.dual()
+
+    def survey(self, snapshots: list[Any]) -> list[Measurement]:
+        return self.oracle.survey(snapshots)
+
+    def precision(self, roughness: int) -> dict[str, Any]:
+        """The options of `Design.add_gram` for a Hessian that may be this rough."""
+        dense = self.oracle.table.design.matrix.dense
+        return {"single": dense and roughness > 0 and self.hessian_cost() > 3e5}
