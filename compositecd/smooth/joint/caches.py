@@ -206,7 +206,7 @@ class CoupledSquares(jit.Record, Cache):
             entry = coupled_dot(design, column[j], keep, scratch, self.s[other], scratch, total)
             entry += left * self.mass[j, k]
         design.clear(column[i], scratch)
-        return entry
+        return entry  # type: ignore[no-any-return]
 
 
 def _weigh(design: Design, j: int, c: Array, total: float) -> tuple[float, float]:

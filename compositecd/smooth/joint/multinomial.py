@@ -83,7 +83,8 @@ class _Softmax(jit.Record):
     coupled = True
 
     def copy(self) -> "_Softmax":
-        return attrs.evolve(self, z=self.z.copy(), pull=self.pull.copy(), chance=self.chance.copy())
+        own = self.z.copy(), self.pull.copy(), self.chance.copy()
+        return _Softmax(self.y, self.weights, self.offset, *own)
 
     def _rescore(self, r: int) -> float:
         """Set a row's probabilities and `pull` from z, and return its weighted loss."""
@@ -100,7 +101,7 @@ class _Softmax(jit.Record):
             self.pull[k, r] = weight * chance[k, r]
         self.pull[own, r] = -weight * rest / total  # Unlike p − 1, this is exact when it is tiny.
         loss = math.log1p(rest) if rest < 1e-3 else top - z[own, r] + math.log(total)
-        return weight * loss if weight > 0.0 else 0.0  # type: ignore[no-any-return]
+        return weight * loss if weight > 0.0 else 0.0
 
     def score(self, tally: Array, low: int, high: int) -> None:
         """Add to each class's row of `tally`: its sums of `pull`, loss and squared derivative."""
@@ -168,7 +169,7 @@ class _MultinomialOracle(OutputsOracle):
         return self.tally[:, :-2].sum(axis=0)  # type: ignore[no-any-return]
 
     def dual(self) -> Array:
-        return self.rows.pull * self._keep[self.data.y]  # type: ignore[no-any-return]
+        return self.rows.pull * self._keep[self.data.y]
 
     def settle(self, point: Array) -> Array:
         if not self.intercepts:
@@ -212,7 +213,9 @@ class _MultinomialOracle(OutputsOracle):
             margins = z[self.data.y[counted], np.arange(len(counted))] - z
             if divergence.falls(margins, float(np.abs(margins).max())):
                 if np.count_nonzero(margins > 1e-7 * margins.max()) == margins[1:].size:
-                    return "the classes are linearly separable, so the loss falls forever as x grows"
+                    return (
+                        "the classes are linearly separable, so the loss falls forever as x grows"
+                    )
                 return (
                     "some classes or rows can be separated from the rest, so the loss keeps "
                     "falling as some coefficients grow without limit"

@@ -111,8 +111,7 @@ class OutputsOracle(JointOracle):
             return Start(cache, x, cache.squares.copy(), guaranteed=True)
         level = self.max_curvature if self.max_curvature < math.inf else at.curvature
         constants = level * np.repeat(self.table.squares + means**2, self.width)
-        cache = OutputsCache.at(pairs, self.rows.copy(), level)
-        return Start(cache, x, constants, self.bounded)
+        return Start(OutputsCache.at(pairs, self.rows.copy(), level), x, constants, self.bounded)
 
     def leave(self, x: Array) -> Array:
         return self._shifted(x, 1.0)
@@ -172,7 +171,7 @@ class OutputsRestriction(JointRestriction):
         share, terms = size / max(width * columns, 1), width
         if self.oracle.rows.coupled:
             share, terms = share * (2 - share), width * (width - 1) // 2
-        return terms * (self.gram_cost * share**1.7 + 16 * (share * columns) ** 2 + _CALL_COST)
+        return terms * (self.gram_cost * share**1.7 + 16 * (share * columns) ** 2 + _CALL_COST)  # type: ignore[no-any-return]
 
     def reweigh(self, measurement: Measurement, damping: float) -> None:
         self.visit(measurement)

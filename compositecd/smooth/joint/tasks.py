@@ -90,7 +90,7 @@ class TasksOracle(OutputsOracle):
         self.floors = np.full(self.width, -math.inf)
         if self.convex:
             if math.isnan(loss.minimum(float(y[0]))):
-                flat = flat.copy(search.Searched(loss))  # type: ignore[arg-type]
+                flat = flat.copy(search.Searched(loss))
             starts = range(0, len(y), self.count)
             floors = np.array([flat.floor(start, start + self.count) for start in starts])
             self.floors = floors if np.isfinite(floors).all() else self.floors
@@ -111,7 +111,9 @@ class TasksOracle(OutputsOracle):
         return float(values.sum()), float(squares.sum()), imbalance
 
     def _runs_off(self, imbalances: Array) -> bool:
-        return any(math.isnan(self._best_intercept(k)) for k in np.flatnonzero(imbalances == 1))
+        return any(
+            math.isnan(self._best_intercept(k)) for k in np.flatnonzero(imbalances == 1).tolist()
+        )
 
     def _best_intercept(self, k: int) -> float:
         """What to add to task k's latest z, or NaN if its loss only falls."""
