@@ -3,6 +3,7 @@
 from compositecd.jit.fortran import Fortran
 from compositecd.jit.kernel import CompilationWarning, interpreted, is_native, kernel
 from compositecd.jit.parts import Part, Record, record
+from compositecd.jit.signals import check_signals
 from compositecd.jit.source import is_builtin, notice_edits, reassociate
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "Fortran",
     "Part",
     "Record",
+    "check_signals",
     "interpreted",
     "is_builtin",
     "is_native",

@@ -20,6 +20,7 @@ from compositecd.jit import memory
 from compositecd.jit.fortran import Fortran
 from compositecd.jit.parts import Layout
 from compositecd.jit.pipeline import Fragment, Pipeline, Program
+from compositecd.jit.signals import Signals
 from compositecd.jit.source import Routine, is_builtin
 
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
@@ -117,6 +118,22 @@ class FortranType(RoutineType):
         return context.get_dummy_value()
 
 
+class SignalsType(FortranType):
+    def __init__(self) -> None:
+        types.Type.__init__(self, "check_signals")
+
+    def _lower(self, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        python = context.get_python_api(builder)
+        prototype = llvm.FunctionType(llvm.IntType(32), [])
+        check = cgutils.get_or_insert_function(builder.module, prototype, "PyErr_CheckSignals")
+        gil = python.gil_ensure()
+        raised = cgutils.is_not_null(builder, builder.call(check, []))
+        python.gil_release(gil)
+        with builder.if_then(raised, likely=False):
+            context.call_conv.return_exc(builder)
+        return context.get_dummy_value()
+
+
 def numba_type(kind: Any) -> Any:
     """The Numba type for a kind of field or argument, as `parts` describes it."""
     if isinstance(kind, Layout):
@@ -169,12 +186,13 @@ def _compile(routine: Routine, arguments: tuple[Any, ...], *, entry: bool) -> An
         raise CannotCompile(routine, error) from error
 
 
-for _type in (PartType, RoutineType, FortranType):
+for _type in (PartType, RoutineType, FortranType, SignalsType):
     register_default(_type)(models.OpaqueModel)
-for _type in (RoutineType, FortranType):
+for _type in (RoutineType, FortranType, SignalsType):
     lower_constant(_type)(lambda context, builder, kind, value: context.get_dummy_value())
 typeof_impl.register(Routine)(lambda value, context: RoutineType(value))
 typeof_impl.register(Fortran)(lambda value, context: FortranType(value))
+typeof_impl.register(Signals)(lambda value, context: SignalsType())
 
 
 @unbox(PartType)
