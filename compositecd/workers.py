@@ -46,12 +46,16 @@ def available() -> int:
     return max(1, min(cores or 1, int(limit) if limit.isdigit() else 8))
 
 
-def together(calls: Sequence[Callable[[], T]]) -> list[T]:
-    """Run the calls at once, the first on this thread. None is still running on return."""
+def together(calls: Sequence[Callable[[], T]], abandon: Callable[[], Any] = tuple) -> list[T]:
+    """Run the calls at once, the first on this thread. None is still running on return.
+
+    After an error or Ctrl-C, `abandon` may tell the others to hurry.
+    """
     others = [_pool().submit(contextvars.copy_context().run, call) for call in calls[1:]]
     try:
         return [calls[0](), *(other.result() for other in others)]
     except BaseException:
+        abandon()
         concurrent.futures.wait(others)
         raise
 

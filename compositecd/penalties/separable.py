@@ -243,8 +243,12 @@ class Separable(_View):
             for k in range(len(i)):
                 result[k] = self.subgradient(x[k], partial[k], step, i[k])
             return result
+        left, right = self.slopes(x, i)
+        return min(max(0.0, partial + left), partial + right)
+
+    def slopes(self, x: float, i: int) -> tuple[float, float]:
         left, right = self.terms.slopes(x, self.index[i])
-        return min(max(0.0, partial + self.factor * left), partial + self.factor * right)
+        return self.factor * left, self.factor * right
 
     def piece(
         self, x: float, partial: float, step: float, i: int

@@ -55,6 +55,25 @@ class Cache(jit.Part):
         """∂g/∂xᵢ at (1 − t)·x + t·far, where `other` is this cache at `far`. Nesterov asks."""
         return (1.0 - t) * self.partial(x, i) + t * other.partial(far, i)  # type: ignore[no-any-return]
 
+    def for_scans(self, x: Array, earlier: Any) -> "Cache":
+        """This cache, or one that suits reading every partial after each move. Plain Python.
+
+        `earlier` is what it last returned in this run, or None.
+        """
+        return self
+
+    # Threads add up their work through a cache's image: a vector that is affine in x and that
+    # determines the cache. Without one, each thread repeats the others' moves.
+
+    def image_size(self) -> int:
+        return 0
+
+    def write_image(self, out: Array) -> None:
+        """Fill in the image."""
+
+    def read_image(self, image: Array, moved: Array, deltas: Array) -> None:
+        """Take on the image of x after coordinates `moved` have grown by `deltas`."""
+
     def neighbours(self, i: int) -> Array:
         """The coordinates whose partials depend on xᵢ. Empty, the default, means all of them."""
         return np.empty(0, np.uint32)

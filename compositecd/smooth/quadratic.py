@@ -77,6 +77,19 @@ class QuadraticCache(jit.Record, Cache):
     def coupling(self, i: int, j: int) -> float:
         return self.matrix.entry(i, j)
 
+    def image_size(self) -> int:
+        return len(self.gradient)
+
+    def write_image(self, out: Array) -> None:
+        for i in range(len(out)):
+            out[i] = self.gradient[i]
+
+    def read_image(self, image: Array, moved: Array, deltas: Array) -> None:
+        for k in range(len(moved)):
+            self.level += 0.5 * deltas[k] * (self.gradient[moved[k]] + image[moved[k]])
+        for i in range(len(image)):
+            self.gradient[i] = image[i]
+
     def neighbours(self, i: int) -> Array:
         return self.matrix.neighbours(i)
 
