@@ -24,6 +24,7 @@ from compositecd.selectors.random import Random
 from compositecd.selectors.sweeps import Cyclic, Shuffled
 from compositecd.smooth.base import Smooth
 from compositecd.smooth.function import Function
+from compositecd.smooth.joint.cox import Cox
 from compositecd.smooth.joint.multinomial import Multinomial
 from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.base import Loss
@@ -55,6 +56,7 @@ __all__ = [
     "Box",
     "CompilationWarning",
     "ConvergenceWarning",
+    "Cox",
     "Cyclic",
     "ElasticNet",
     "Exact",

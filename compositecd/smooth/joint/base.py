@@ -6,7 +6,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import EPSILON, Array
+from compositecd.arrays import EPSILON, Array, read_only
+from compositecd.matrices.design import Design
 from compositecd.matrices.table import Table
 from compositecd.smooth.linear.chart import TableOracle
 from compositecd.smooth.linear.data import Data
@@ -23,12 +24,28 @@ class JointLoss(Loss):
 
     __slots__ = ()
 
-    def outputs(self, y: Array) -> tuple[int, ...]:
+    def outputs(self, y: Array, *, intercept: bool) -> tuple[int, ...]:
         """The shape of one row's prediction, given what `targets` returned."""
-        return ()
+        raise NotImplementedError
 
     def oracle(self, data: Data, workers: Workers) -> Oracle:
         raise NotImplementedError
+
+
+def label_codes(name: str, labels: Any) -> tuple[Array, Array]:
+    """The distinct labels in sorted order, and each row's position among them."""
+    array = np.asarray(labels)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    if array.ndim != 1:
+        raise ValueError(f"{name} needs one label for each row, but has shape {array.shape}")
+    try:
+        distinct, codes = np.unique(array, return_inverse=True)
+        missing = np.ma.is_masked(labels) or bool((distinct != distinct).any())
+    except TypeError:
+        missing = True
+    if missing:
+        raise ValueError(f"{name} has a missing label, or mixes labels that cannot be sorted")
+    return distinct, read_only(codes.astype(np.int64))
 
 
 class JointOracle(TableOracle):
@@ -65,10 +82,13 @@ class JointOracle(TableOracle):
             return self.latest
         height = value - self.floor if self.floor > -math.inf else abs(value)
         height = max(height, 4 * EPSILON * abs(value))
-        curvature = 0.5 * square / height if square > 0.0 and height > 0.0 else 1.0
-        curvature = self.max_curvature if self.quadratic else curvature
+        curvature = self.max_curvature if self.quadratic else self.curvature(square, height)
         self.latest = Measurement(x, value, gradient, squares, curvature, height, imbalance)
         return self.latest
+
+    def curvature(self, square: float, height: float) -> float:
+        """A typical second derivative in z, given the height of g above its floor."""
+        return 0.5 * square / height if square > 0.0 and height > 0.0 else 1.0
 
     def value(self, point: Array) -> float:
         return self.predict(point).value
@@ -111,7 +131,6 @@ class JointRestriction(Restriction):
     def survey(self, snapshots: list[Any]) -> list[Measurement]:
         return self.oracle.survey(snapshots)
 
-    def precision(self, roughness: int) -> dict[str, Any]:
-        """The options of `Design.add_gram` for a Hessian that may be this rough."""
-        dense = self.oracle.table.design.matrix.dense
-        return {"single": dense and roughness > 0 and self.hessian_cost() > 3e5}
+    def single(self, design: Design, roughness: int) -> bool:
+        """Whether a Hessian that may be this rough is worth taking in single precision."""
+        return design.matrix.dense and roughness > 0 and self.hessian_cost() > 3e5

@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array, read_only
+from compositecd.arrays import Array, numeric
 from compositecd.smooth.joint import divergence
-from compositecd.smooth.joint.base import JointLoss
+from compositecd.smooth.joint.base import JointLoss, label_codes
 from compositecd.smooth.joint.outputs import OutputsOracle, OutputsRestriction
 from compositecd.smooth.linear.data import Data
 from compositecd.smooth.oracle import Oracle
@@ -26,30 +26,20 @@ class Multinomial(JointLoss):
     """
 
     def targets(self, y: Any, rows: int) -> Array:
-        if np.ma.is_masked(y):
-            raise ValueError("y has masked entries: fill them or drop them")
-        labels = np.asarray(y)
-        if labels.ndim == 2 and labels.shape[1] > 1:
-            labels = _from_indicators(labels)
-        labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
-        if labels.shape != (rows,):
-            raise ValueError(f"y has shape {labels.shape}, but needs a label for {rows} rows in X")
-        try:
-            classes, codes = np.unique(labels, return_inverse=True)
-            missing = any(label is None or bool(label != label) for label in classes)
-        except TypeError:
-            missing = True
-        if missing:
-            raise ValueError("y has a missing label, or mixes labels that cannot be sorted")
+        if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+            y = _from_indicators(numeric("a two-dimensional y", y))
+        classes, codes = label_codes("y", y)
+        if len(codes) != rows:
+            raise ValueError(f"y has {len(codes)} labels, but there are {rows} rows in X")
         if classes.dtype.kind == "f" and not (classes % 1 == 0).all():
             raise ValueError("Multinomial needs class labels, but y holds fractions")
         if not 2 <= len(classes) <= _MOST_CLASSES:
             raise ValueError(
                 f"Multinomial needs 2 to {_MOST_CLASSES} classes, but y has {len(classes)}"
             )
-        return read_only(codes.astype(np.int64))
+        return codes
 
-    def outputs(self, y: Array) -> tuple[int, ...]:
+    def outputs(self, y: Array, *, intercept: bool) -> tuple[int, ...]:
         return (int(y.max()) + 1,)
 
     def mean(self, z: Array) -> Array:

@@ -178,7 +178,7 @@ class OutputsRestriction(JointRestriction):
         self.c, self.s = self.oracle.curvatures(damping * measurement.curvature)
 
     def add_hessian(self, first: int, out: Array, roughness: int) -> int:
-        whole, options = self.pairs.design, self.precision(roughness)
+        whole, single = self.pairs.design, self.single(self.pairs.design, roughness)
         room = self.pairs.columns
         part = Design(whole.matrix, Columns(np.empty(room, int), *np.empty((3, room))), -1)
         places = np.empty((2, room), int)
@@ -190,9 +190,9 @@ class OutputsRestriction(JointRestriction):
                 if old < count and total > 0.0:
                     gram = np.zeros((count, count))
                     workers = self.oracle.workers
-                    part.add_gram(weights / total, total, old, count, gram, workers, **options)
+                    part.add_gram(weights / total, total, old, count, gram, workers, single=single)
                     _scatter(gram, places, first, out)
-        return int(options["single"])
+        return int(single)
 
     def model(self, measurement: Measurement) -> Start:
         self.visit(measurement)

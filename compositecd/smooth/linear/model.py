@@ -81,7 +81,7 @@ class LinearModel(Prepared):
     def _targets(self, rows: int) -> tuple[Array, tuple[int, ...]]:
         if self._joint is not None:
             y = self.loss.targets(self.y, rows)
-            return y, self._joint.outputs(y)
+            return y, self._joint.outputs(y, intercept=self.intercept)
         y = numeric("y", self.y)
         if y.ndim != 2 or y.shape[1] < 2:
             return self.loss.targets(y, rows), ()
