@@ -47,6 +47,11 @@ class Certificate:
             return self.residual / max(tol, 1e-300)
         return self.gap / (tol * self.scale + self.rounding + 1e-300)
 
+    def remaining(self, tol: float) -> float:
+        """About how many times the residual must shrink. A gap alone levels off far away."""
+        distance = self.distance(tol)
+        return distance / self.share if distance > 1 and self.share > 1e-12 else distance
+
 
 def constant(squares: Values, i: Index) -> float:
     """The sum of `squares` over a unit."""
@@ -56,6 +61,16 @@ def constant(squares: Values, i: Index) -> float:
             total += squares[each]
         return total
     return squares[i]  # type: ignore[no-any-return]
+
+
+def rests(
+    penalty: Any, x: Array, gradient: Array, squares: Array, curvature: float, pull: float, i: Index
+) -> bool:
+    """Whether a unit is at zero, where h is zero and holds it against `pull` times its partial."""
+    if norm(take(x, i)) != 0.0:
+        return False
+    bend = max(curvature * constant(squares, i), LEAST_CONSTANT)
+    return penalty.holds(times(take(gradient, i), pull), 1.0 / bend, i)  # type: ignore[no-any-return]
 
 
 @jit.kernel
@@ -71,10 +86,12 @@ def examine(
     total = extent = offset = 0.0
     for u in range(penalty.count):
         i = penalty.unit(u)
+        if rests(penalty, x, gradient, squares, curvature, 1.0, i):
+            continue
         here, bend = take(x, i), max(curvature * constant(squares, i), LEAST_CONSTANT)
         if penalty.is_intercept(i):
             offset += bend * inner(here, here)
-        elif norm(here) != 0.0 or not penalty.rests(take(gradient, i), 1.0 / bend, i):
+        else:
             total += penalty.value(here, i)
             extent += bend * inner(here, here)
             live[count] = u

@@ -136,10 +136,12 @@ class Design(jit.Record):
         self, c: Array, first: int, last: int, low: int, high: int, stride: int,
         scratch: GramScratch,
     ) -> int:  # fmt: skip
-        run = max(high - low, 1) if stride == 1 else 256
+        run = self.matrix.rows if stride == 1 else 128 if self.matrix.dense else 1024
         seen = 0
-        for start in range(low, high, run * stride):
-            stop = min(start + run, high)
+        for begin in range(low - low % (run * stride), high, run * stride):
+            start, stop = max(begin, low), min(begin + run, high)
+            if start >= stop:
+                continue
             self.matrix.gram(self.columns, c, first, last, start, stop, scratch)
             seen += stop - start
         return seen

@@ -36,6 +36,12 @@ class Symmetric(jit.Record):
     def select(self, coordinates: Array) -> "Symmetric":
         return _wrap(self.operator()[np.ix_(coordinates, coordinates)])
 
+    def add_block(self, coordinates: Array, first: int, out: Array) -> None:
+        """Add these rows and columns to `out`, all but the corner before `first`."""
+        size, block = len(coordinates), self.select(coordinates).array()
+        out[first:size, :size] += block[first:]
+        out[:first, first:size] += block[:first, first:]
+
     def entries(self) -> float:
         return float(self.operator().size)
 
@@ -63,6 +69,13 @@ class DenseSymmetric(Symmetric):
         row = self.data[i]
         for j in range(self.size):
             v[j] += amount * row[j]
+
+    @jit.kernel
+    def add_block(self, coordinates: Array, first: int, out: Array) -> None:
+        for a in range(len(coordinates)):
+            row, target = self.data[coordinates[a]], out[a]
+            for b in range(first if a < first else 0, len(coordinates)):
+                target[b] += row[np.uint64(coordinates[b])]
 
     def operator(self) -> Any:
         return self.data[: self.size, : self.size]

@@ -89,6 +89,20 @@ class Terms(jit.Record):
                 best, least = x, cost
         return best
 
+    def holds(self, partial: float, step: float, j: int) -> bool:
+        """Whether hⱼ is least at zero, is zero there, and holds xⱼ there against `partial`."""
+        if j >= self.size:
+            return False
+        l1, _, lower, upper = self.row(j)
+        if self.extra is not None:
+            if not (self.extra.value(0.0, j) == 0.0 and self.extra.prox(0.0, step, j) == 0.0):
+                return False
+            if l1 != 0.0 or lower >= 0.0 or upper <= 0.0:
+                return self.prox(-step * partial, step, j) == 0.0 and lower <= 0.0 <= upper
+            return self.extra.prox(-step * partial, step, j) == 0.0  # type: ignore[no-any-return]
+        held_above, held_below = (-partial <= l1) | (upper == 0.0), (partial <= l1) | (lower == 0.0)
+        return held_above & held_below & (lower <= 0.0) & (upper >= 0.0)
+
     def slopes(self, x: float, j: int) -> tuple[float, float]:
         l1, l2, lower, upper = self.row(j)
         left, right = l2 * x + (l1 if x > 0.0 else -l1), l2 * x + (-l1 if x < 0.0 else l1)
@@ -155,13 +169,6 @@ class _View(jit.Record):
     def prox(self, v: Values, step: float, i: Index) -> Values:
         raise NotImplementedError
 
-    def rests(self, partial: Values, step: float, i: Index) -> bool:
-        """Whether h is least at zero, is zero there, and holds a unit there against `partial`."""
-        zero = times(partial, 0.0)
-        if norm(self.prox(times(partial, -step), step, i)) != 0.0:
-            return False
-        return self.value(zero, i) == 0.0 and norm(self.prox(zero, step, i)) == 0.0
-
     @jit.kernel
     def growth(self, size: int, side: float, out: Array) -> None:
         """Fill in h's slope far out on one side, along each unit's diagonal."""
@@ -216,6 +223,9 @@ class Separable(_View):
 
     def allows(self, x: float, i: int) -> bool:
         return self.value(x, i) < math.inf
+
+    def holds(self, partial: float, step: float, i: int) -> bool:
+        return self.terms.holds(partial * (1.0 / self.factor), step * self.factor, self.index[i])
 
     def is_intercept(self, i: int) -> bool:
         return self.index[i] >= self.terms.size  # type: ignore[no-any-return]
@@ -299,6 +309,12 @@ class Grouped(_View):
 
     def allows(self, x: float, i: int) -> bool:
         return self.scalar.allows(x, i)
+
+    def holds(self, partial: Array, step: float, i: Array) -> bool:
+        if self.is_intercept(i) or norm(self.prox(times(partial, -step), step, i)) != 0.0:
+            return False
+        zero = times(partial, 0.0)
+        return self.value(zero, i) == 0.0 and norm(self.prox(zero, step, i)) == 0.0
 
     def is_intercept(self, i: Array) -> bool:
         return self.scalar.is_intercept(i[0])

@@ -157,13 +157,15 @@ class Restriction:
     """Likewise `survey`. Zero means that a working set saves nothing."""
     rank: float = math.inf
     """A bound on the rank of the Hessian."""
+    stride: int = 1
+    """One row in so many would do for a sampled Hessian."""
     batch: int = 1
     """How many snapshots are worth surveying together."""
 
     def __init__(self, oracle: Oracle) -> None:
         self.oracle = oracle
         self.coordinates: Array = np.arange(0)
-        self._whole: Measurement | None = None
+        self._latest: tuple[Measurement, Measurement] | None = None
 
     def select(self, coordinates: Array) -> None:
         """Set the working set. Its intercepts come first."""
@@ -175,25 +177,36 @@ class Restriction:
         return point
 
     def measure(self, x: Array) -> Measurement:
-        whole = self._whole = self.oracle.measure(self.spread(x))
-        some = self.coordinates
-        return attrs.evolve(
-            whole, point=x, gradient=whole.gradient[some], squares=whole.squares[some]
-        )
+        return self.part_of(self.oracle.measure(self.spread(x)))
 
-    def narrowed(self, whole: Measurement) -> Measurement:
-        """A measurement of the working set, from one of all coordinates at the same point."""
+    def part_of(self, whole: Measurement) -> Measurement:
+        some = self.coordinates
+        own = Measurement(
+            whole.point[some], whole.value, whole.gradient[some], whole.squares[some],
+            whole.curvature, whole.energy, whole.imbalance,
+        )  # fmt: skip
+        self._latest = own, whole
+        return own
+
+    def narrowed(self, whole: Measurement, error: float = 0.0) -> Measurement:
+        """A measurement of the working set, from one of all coordinates at the same point.
+
+        Its gradient may be as far off as a residual of `error`.
+        """
         return self.measure(whole.point[self.coordinates])
 
     def snapshot(self, measurement: Measurement) -> Any:
         """What `survey` needs to extend this measurement to all coordinates."""
-        point = self.spread(measurement.point)
-        if self._whole is not None and np.array_equal(self._whole.point, point):
-            return self._whole
-        return self.oracle.measure(point)
+        if self._latest is not None and self._latest[0] is measurement:
+            return self._latest[1]
+        return self.oracle.measure(self.spread(measurement.point))
 
     def survey(self, snapshots: list[Any]) -> list[Measurement]:
         return snapshots
+
+    def sweep_cost(self) -> float:
+        """What updating each coordinate of `model` once costs."""
+        return self.pass_cost
 
     def hessian_cost(self) -> float:
         """What a whole `add_hessian` costs, in matrix entries read."""

@@ -104,15 +104,15 @@ class QuadraticOracle(Oracle):
         self.matrix, self.linear, self.constant = matrix, linear, constant
         self.shape = (matrix.size,)
         self.squares = np.abs(matrix.diagonal())
+        self.entries = matrix.entries()
 
     def measure(self, point: Array) -> Measurement:
-        return self.measured(point, self.matrix, self.linear, self.squares)
-
-    def measured(self, x: Array, matrix: Symmetric, linear: Array, squares: Array) -> Measurement:
-        gradient = np.empty(len(x))
-        first, second = _evaluate(matrix, linear, x, gradient)
+        gradient = np.empty(len(point))
+        first, second = _evaluate(self.matrix, self.linear, point, gradient)
         value = self.constant + first + second
-        return Measurement(x, value, gradient, squares, 1.0, self.energy(value, first, second))
+        return Measurement(
+            point, value, gradient, self.squares, 1.0, self.energy(value, first, second)
+        )
 
     def energy(self, value: float, first: float, second: float) -> float:
         return max(0.5 * abs(first), abs(second))
@@ -147,31 +147,35 @@ def _evaluate(matrix: Symmetric, linear: Array, x: Array, gradient: Array) -> tu
 class _QuadraticRestriction(Restriction):
     oracle: QuadraticOracle
     has_hessian = has_cache = constant = True
+    batch = 8
 
     def __init__(self, oracle: QuadraticOracle) -> None:
         super().__init__(oracle)
         self.survey_cost = 16.0 * oracle.size
-        self.has_cache = not oracle.matrix.dense
+        self.has_cache = not oracle.matrix.dense or oracle.size > 2000
 
     def select(self, coordinates: Array) -> None:
         super().select(coordinates)
-        self.matrix = self.oracle.matrix.select(coordinates)
-        self.linear, self.squares = (
-            self.oracle.linear[coordinates],
-            self.oracle.squares[coordinates],
-        )
-        self.pass_cost = self.matrix.entries()
+        self._matrix: Symmetric | None = None
+        self.pass_cost = 0.5 * self.oracle.entries * len(coordinates) / self.oracle.size
 
-    def measure(self, x: Array) -> Measurement:
-        return self.oracle.measured(x, self.matrix, self.linear, self.squares)
+    def narrowed(self, whole: Measurement, error: float = 0.0) -> Measurement:
+        return self.part_of(whole)
+
+    @property
+    def matrix(self) -> Symmetric:
+        if self._matrix is None:
+            self._matrix = self.oracle.matrix.select(self.coordinates)
+        return self._matrix
+
+    def sweep_cost(self) -> float:
+        return self.matrix.entries()
 
     def hessian_cost(self) -> float:
-        return float(len(self.coordinates) ** 2)
+        return 4.0 * len(self.coordinates) ** 2
 
     def add_hessian(self, first: int, out: Array, roughness: int) -> int:
-        size, whole = len(self.coordinates), self.matrix.array()
-        out[first:size, :size] += whole[first:]
-        out[:first, first:size] += whole[:first, first:]
+        self.oracle.matrix.add_block(self.coordinates, first, out)
         return 0
 
     def model(self, measurement: Measurement) -> Start:

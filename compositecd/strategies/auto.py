@@ -38,7 +38,7 @@ class Automatic:
             whole = self.whole = problem.confirmed(self.whole, tol)
             distance = whole.distance(tol)
             monitor.record(whole.fun, distance)
-            if distance <= 1 and self.newton.done(whole, distance):
+            if self.newton.done(whole, distance):
                 return whole
             progressed = (
                 whole.fun < lowest - whole.rounding - 1e-9 * whole.scale or distance < 0.9 * closest
@@ -69,7 +69,10 @@ class Automatic:
                 else 0.0
             )
             local = self.newton.minimise(
-                self.restriction.narrowed(at), shrink, _SPARE * self.restriction.survey_cost
+                self.restriction.narrowed(at, 0.1 * whole.residual),
+                shrink,
+                same,
+                _SPARE * self.restriction.survey_cost,
             )
             self.whole = problem.certify(
                 self.restriction.survey([self.restriction.snapshot(local.measurement)])[0]

@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
@@ -16,6 +17,7 @@ from compositecd.strategies.auto import Automatic
 from compositecd.strategies.base import Outcome, conclude
 from compositecd.strategies.fastest import Fastest, models_pay, strategy_for
 from compositecd.strategies.named import Method
+from compositecd.strategies.sweeps import NO_GUESS
 from compositecd.strategies.threshold import threshold
 
 _PULL = 1.05  # How much a forecast of the gradient is inflated.
@@ -138,18 +140,21 @@ class Continuation:
         outlook = _outlook(batch, known)
         auto.renew(outlook, _PULL)
         snapshots, at, settled = [], None, []
+        trail = [(strength, whole.point[restriction.coordinates]) for strength, whole in known[-2:]]
         for stage in batch:
             self.use(stage.strength)
             auto.working.penalty.aim(problem.terms)
             monitor.begin_again(stage.nit)
             if stage.start is not None or at is None:
-                at = restriction.narrowed(stage.start or known[-1][1])
+                at = restriction.narrowed(stage.start or known[-1][1], 1e-12)
+            guess = NO_GUESS if stage.start else _guess(trail, stage.strength)
             stage.attempts += 1
             try:
-                at = auto.newton.minimise(at, 0.0).measurement
+                at = auto.newton.minimise(at, 0.0, stage.attempts - 1, 0.0, guess).measurement
             except Stop:
                 at, stage.attempts = auto.newton.latest or at, _ATTEMPTS
             stage.nit = monitor.nit
+            trail = [*trail[-1:], (stage.strength, at.point)]
             settled.append(auto.newton.settled)
             snapshots.append(restriction.snapshot(at))
         auto.newton.latest = None
@@ -174,6 +179,24 @@ class _Stage:
     """Its own last attempt, measured on all coordinates."""
     attempts: int = 0
     nit: int = 0
+
+
+def _guess(trail: list[tuple[float, Array]], strength: float) -> Array:
+    """The last two answers continued in a straight line, as far as zero."""
+    (far, before), (near, latest) = trail[0], trail[-1]
+    if not far > near > strength:
+        return NO_GUESS
+    return _continued(
+        before, latest, min((near - strength) / (far - near), 2.0), np.empty(len(latest))
+    )
+
+
+@jit.kernel
+def _continued(before: Array, latest: Array, share: float, out: Array) -> Array:
+    for i in range(len(out)):
+        ahead = latest[i] + share * (latest[i] - before[i])
+        out[i] = ahead if ahead * latest[i] > 0.0 else 0.0
+    return out
 
 
 def _outlook(batch: list[_Stage], known: list[tuple[float, Measurement]]) -> Measurement:

@@ -15,43 +15,50 @@ from compositecd.engine.monitor import Monitor
 from compositecd.engine.state import State
 from compositecd.updates.anderson import Extrapolator
 from compositecd.updates.gradient import proximal_step
+from compositecd.updates.search import jump
 
 _DEPTH = 5
 _SLICE = 3e8  # The work of one call, in matrix entries.
 _MOST_SWEEPS = 500
+_WAIT = 0.2  # Sweeps come first, to settle the face, for this share of a finish's price.
+_DONE, _CRAWLING, _PAUSED = range(3)
+NO_GUESS = np.empty(0)
 
 
 @attrs.define
 class Accuracy:
-    """How much to shrink a sweep's step: by `loose` at least, and by `tight` if work is spare."""
+    """How much to shrink the longest step: by `loose` at least, and `tight` if work is spare."""
 
     loose: float
     tight: float
     spare: float
+    guess: Array = NO_GUESS
+    """Where the minimiser may be."""
 
 
 @jit.record
 class Sweeper(jit.Record):
-    """Both the selector and the update rule. Units that rest are skipped until the rest settle."""
+    """Both the selector and the update rule. Units that rest are left out of most sweeps."""
 
     order: Array
     """Its first `active` entries are the units that moved in the last sweep."""
     extrapolator: Extrapolator
     shuffle: bool
-    active: int
-    position: int
-    kept: int
-    moved: float
-    """Σ Lᵢ·δᵢ² over the last sweep."""
-    extent: float
-    """Likewise Σ Lᵢ·xᵢ²."""
-    first: float
-    sweeps: int
+    active: int = 0
+    position: int = 0
+    kept: int = 0
+    longest: float = 0.0
+    """The largest Lᵢ·δᵢ² of the last sweep."""
+    moved: float = 0.0
+    """Their sum."""
+    first: float = 0.0
+    """What `longest` is measured against: the largest such step from the start."""
+    rounding: float = 0.0
+    sweeps: int = 0
 
     @classmethod
     def of(cls, capacity: int, *, shuffle: bool) -> "Sweeper":
-        extrapolator = Extrapolator.of(_DEPTH, capacity)
-        return cls(np.empty(capacity, int), extrapolator, shuffle, 0, 0, 0, 0.0, 0.0, 0.0, 0)
+        return cls(np.empty(capacity, int), Extrapolator.of(_DEPTH, capacity), shuffle)
 
     def select(self, state: State) -> Any:
         return state.penalty.unit(self.order[self.position])
@@ -60,79 +67,99 @@ class Sweeper(jit.Record):
         old, constant = take(state.x, i), state.lipschitz(i)
         proximal_step(state, i, 1.0 / constant)
         move = combine(take(state.x, i), -1.0, old)
-        if inner(move, move) > 0.0:
-            self.moved += constant * inner(move, move)
-            self.extent += constant * inner(old, old)
-            self.order[self.kept] = self.order[self.position]
-            self.kept += 1
+        size = constant * inner(move, move)
+        self.moved += size
+        self.longest = max(self.longest, size)
+        self.order[self.kept] = self.order[self.position]
+        self.kept += size > 0.0
         self.position += 1
+
+    def _begin(self, state: State, gradient: Array, guess: Array) -> None:
+        """Make active the units that would move, which the gradient shows without any work."""
+        self.active, self.first, self.rounding = 0, 0.0, 0.0
+        for u in range(state.penalty.count):
+            i = state.penalty.unit(u)
+            here, constant = take(state.x, i), state.lipschitz(i)
+            there = state.prox(combine(here, -1.0 / constant, take(gradient, i)), 1.0 / constant, i)
+            move = combine(there, -1.0, here)
+            self.first = max(self.first, constant * inner(move, move))
+            self.rounding += 1e-31 * constant * inner(here, here)
+            self.order[self.active] = u
+            self.active += inner(move, move) + inner(here, here) > 0.0
+        if len(guess):
+            old = self.extrapolator.points[0]
+            for j in range(state.n):
+                old[j] = state.x[j]
+            jump(state, old, guess)
 
     @jit.kernel
     def run(
-        self, state: State, most: int, loose: float, tight: float, spare: int, price: float
-    ) -> int:
-        """Sweep until done (0), until a finish at `price` sweeps would pay (1), or `most`."""
-        whole = True
-        before = 0.0
-        self.extrapolator.count = 0
+        self, state: State, gradient: Array, guess: Array, most: int, loose: float, tight: float,
+        spare: int, price: float,
+    ) -> tuple[int, int, int]:  # fmt: skip
+        """Sweep until done, until a finish at `price` sweeps would pay, or `most` times.
+
+        Returns which it was, the sweeps so far and the updates made.
+        """
+        whole = len(gradient) == 0
+        if not whole:
+            self.sweeps = 0
+            self._begin(state, gradient, guess)
+        self.extrapolator.count = state.iteration = 0
+        before, outcome = 0.0, _PAUSED
         for sweep in range(most):
             if whole:
                 self.active = state.penalty.count
                 for u in range(self.active):
                     self.order[u] = u
-            if self.shuffle and (whole or self.extrapolator.count == 0):
+            if self.shuffle and (sweep == 0 or whole):
                 state.rng.shuffle(self.order[: self.active])
             self.position = self.kept = 0
-            self.moved = self.extent = 0.0
+            self.moved = self.longest = 0.0
             iterate(state, self, self, state.iteration + self.active, FOREVER)
             self.active = self.kept
             self.sweeps += 1
-            if self.sweeps == 1:
-                self.first = self.moved
             share = tight if self.sweeps < spare else loose
-            goal = share * share * self.first + 1e-31 * self.extent
-            if whole and not self.moved > goal:
-                return 0
-            if sweep >= 2 and self.moved > goal and price < math.inf:
+            goal = share * share * self.first + self.rounding
+            if not self.longest > goal and (whole or share > _TRUST):
+                outcome = _DONE
+                break
+            if sweep >= max(2.0, _WAIT * price) and self.longest > goal:
                 rate = min(self.moved / before, 0.999)
-                if math.log(goal / self.moved) < price * math.log(rate) and sweep >= _WAIT * price:
-                    return 1
+                if math.log(goal / self.longest) < price * math.log(rate):
+                    outcome = _CRAWLING
+                    break
             before = self.moved
             self.extrapolator.observe(state)
-            whole = self.extrapolator.count == 1 or not self.moved > goal
-        return 2
+            whole = (self.extrapolator.count == 1 and sweep > 0) or not self.longest > goal
+        return outcome, self.sweeps, state.iteration
 
     def minimise(
-        self, state: State, accuracy: Accuracy, monitor: Monitor, cost: float, limit: float,
-        price: float, finish: Callable[[], float] | None,
+        self, state: State, gradient: Array, accuracy: Accuracy, monitor: Monitor, cost: float,
+        limit: float, price: float, finish: Callable[[], float] | None,
     ) -> float:  # fmt: skip
         """Return the work done, in sweeps. Each costs `cost`, and `limit` bounds their total.
 
         `finish` is a step for when sweeps crawl, which costs about `price` of them. It returns
         what it did cost, or infinity if it cannot help.
         """
-        self.sweeps = 0
-        extra, most = 0.0, int(min(_MOST_SWEEPS, max(limit / cost, 3)))
+        sweeps, extra, most = 0, 0.0, int(min(_MOST_SWEEPS, max(limit / cost, 3)))
+        spare, size = int(min(accuracy.spare / cost, most)), len(gradient)
         while True:
-            state.iteration = 0
-            some = max(
-                1,
-                min(
-                    most - self.sweeps,
-                    int(_SLICE / cost),
-                    (monitor.max_updates - monitor.nit) // state.n,
-                ),
+            some = min(
+                most - sweeps, int(_SLICE / cost), (monitor.max_updates - monitor.nit) // size
             )
-            outcome = self.run(
-                state, some, accuracy.loose, accuracy.tight, int(min(accuracy.spare / cost, most)),
-                math.inf if finish is None else price,
+            outcome, sweeps, updates = self.run(
+                state, gradient, accuracy.guess, max(some, 1), accuracy.loose, accuracy.tight,
+                spare, math.inf if finish is None else price,
             )  # fmt: skip
-            monitor.nit += state.iteration
-            if outcome == 0 or self.sweeps + extra >= most or monitor.spent():
-                return self.sweeps + extra
-            if outcome == 1 and finish is not None:
+            monitor.nit += updates
+            if outcome == _DONE or sweeps + extra >= most or monitor.spent():
+                return sweeps + extra
+            gradient = NO_GUESS
+            if outcome == _CRAWLING and finish is not None:
                 paid = finish()
                 finish, extra = (finish, extra + paid) if paid < math.inf else (None, extra)
 
 
-_WAIT = 0.2
+_TRUST = 0.03

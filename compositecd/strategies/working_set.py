@@ -8,7 +8,7 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.blocks import inner, norm, take, times
-from compositecd.engine.certificate import constant
+from compositecd.engine.certificate import constant, rests
 from compositecd.engine.problem import Problem
 from compositecd.engine.state import LEAST_CONSTANT
 from compositecd.smooth.oracle import Measurement, Restriction
@@ -88,7 +88,9 @@ class WorkingSet:
             min(_BASE * math.sqrt(self.problem.oracle.size), _RANK * self.restriction.rank)
             / self.width
         )
-        return int(max(_GROW * support, least, 8))
+        return int(
+            max(_GROW * support, least, _TALL * min(self.restriction.rank, 1e6) / self.width, 8)
+        )
 
     def _change(self, units: Array, added: Array) -> None:
         intercepts = self.problem.oracle.intercepts
@@ -99,6 +101,7 @@ class WorkingSet:
         self.restriction.select(self.penalty.focus(self.problem.penalty, self.units))
 
 
+_TALL = 0.02
 _KEEP, _PRUNE, _BASE, _RANK, _GROW = 1.1, 0.8, 6.0, 0.5, 1.0
 
 
@@ -106,6 +109,8 @@ def _score(
     penalty: Any, u: int, x: Array, gradient: Array, squares: Array, curvature: float, pull: float
 ) -> float:
     i = penalty.unit(u)
+    if rests(penalty, x, gradient, squares, curvature, pull, i):
+        return 0.0
     if norm(take(x, i)) != 0.0 or penalty.is_intercept(i):
         return math.inf
     bend = max(curvature * constant(squares, i), LEAST_CONSTANT)

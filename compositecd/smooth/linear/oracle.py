@@ -22,7 +22,8 @@ from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
 from compositecd.workers import Workers
 
 _NO_GRADIENT = np.empty(0)
-_LOSS_COST = 40.0  # Of one row, in matrix entries.
+_SAMPLED_ROWS, _LEAST_SAMPLE = 24, 3000  # For each coordinate, and in all.
+_LOSS_COST = 12.0  # Of one row, in matrix entries.
 _SAMPLE = 1024  # Rows that suffice for a first intercept.
 
 
@@ -145,12 +146,15 @@ class LinearOracle(TableOracle):
         gradients[:, self._constant_columns] = (
             0.0  # Rounding would make them look infinitely steep.
         )
-        return [
+        surveyed = [
             Measurement(
                 point, m.value, gradient, self.table.squares, m.curvature, m.energy, m.imbalance
             )
             for (point, m, _), gradient in zip(snapshots, gradients, strict=True)
         ]
+        if snapshots[-1][1] is self.latest:
+            self.latest = surveyed[-1]
+        return surveyed
 
     @functools.cached_property
     def _loop(self) -> tuple[Design, Array]:
@@ -233,7 +237,26 @@ class _LinearRestriction(Restriction):
         self.design = oracle.table.select(coordinates, self.design)
         self.index = self.design.columns.index[: len(coordinates)]
         self.squares = oracle.table.squares[coordinates]
-        self.pass_cost = 1.5 * self.design.matrix.entries(self.index) + oracle.loss_cost
+        self._entries = self.design.matrix.entries(self.index)
+        self._gram_cost = self.design.matrix.gram_cost(self.index)
+        self.pass_cost = 1.5 * self._entries + oracle.loss_cost
+        stride = oracle.count // max(_SAMPLED_ROWS * len(coordinates), _LEAST_SAMPLE)
+        self.stride = stride | 1 if stride > 1 else 1
+
+    def sweep_cost(self) -> float:
+        return 2.0 * float(self._entries)
+
+    def narrowed(self, whole: Measurement, error: float = 0.0) -> Measurement:
+        x = whole.point[self.coordinates]
+        if not whole.imbalance <= error:
+            return self.measure(x)
+        gradient = whole.gradient[self.coordinates]
+        own = Measurement(
+            x, whole.value, gradient, self.squares, whole.curvature, whole.energy, whole.imbalance
+        )
+        if self.oracle.latest is whole:
+            self.oracle.latest = own
+        return own
 
     def measure(self, x: Array) -> Measurement:
         return self.oracle.evaluate(self.design, x, self.squares, self.pass_cost)
@@ -252,7 +275,7 @@ class _LinearRestriction(Restriction):
         return self.oracle.survey(snapshots)
 
     def hessian_cost(self) -> float:
-        return float(self.design.matrix.gram_cost(self.index))
+        return float(self._gram_cost)
 
     def reweigh(self, measurement: Measurement, damping: float) -> None:
         oracle = self.oracle
@@ -266,14 +289,21 @@ class _LinearRestriction(Restriction):
 
     def add_hessian(self, first: int, out: Array, roughness: int) -> int:
         size, dense = len(self.coordinates), self.design.matrix.dense
-        stride = max(1, self.oracle.count // max(40 * size, 8192)) if roughness > 1 else 1
+        if first == 0:  # New columns must come from the same rows as the old ones.
+            self._sampled = self.stride if roughness > 1 else 1
+        stride = self._sampled
         single = dense and roughness > 0 and self.hessian_cost() > 3e5
         workers = self.oracle.workers
-        stride = stride if dense else 1
         self.design.add_gram(
             self.c, self.level, first, size, out, workers, single=single, stride=stride
         )
-        return 2 if stride > 1 else int(single)
+        if stride == 1:
+            return int(single)
+        diagonal = out.reshape(-1)[:: len(out) + 1][
+            first:size
+        ]  # The sample can miss a rare column.
+        np.maximum(diagonal, 0.3 * self.level * self.squares[first:], out=diagonal)
+        return 2
 
     def model(self, measurement: Measurement) -> Start:
         self._return_to(measurement)

@@ -1,0 +1,242 @@
+"""The model that holds its Hessian as a matrix."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array
+from compositecd.engine.state import State
+from compositecd.matrices.symmetric import DenseSymmetric
+from compositecd.smooth.oracle import Measurement, Start
+from compositecd.smooth.quadratic import QuadraticCache
+from compositecd.strategies.face import Face
+from compositecd.strategies.models import GRAM_LIMIT, OVERHEAD, VISIT, Model
+from compositecd.strategies.sweeps import Accuracy, Sweeper
+
+_FRESH = 0.08  # The relative error to expect of a step with a new Hessian.
+_CORRECTIONS = 8
+
+
+class GramModel(Model):
+    """The Hessian grows by new columns, learns from each step, and is renewed when that pays."""
+
+    name = "Gram updates"
+    hessian: Array = np.empty((0, 0))
+    size = 0
+    """How many rows of `hessian` are filled in."""
+    roughness = 2
+    """How rough a Hessian to ask for, as `Restriction.add_hessian` takes it."""
+    _made = 0
+    _stride = 1
+    _scale = 1.0
+    _corrections = 0
+    _stale_waste = _sample_waste = 0.0
+
+    def sweep_cost(self, support: int) -> float:
+        size = len(self.restriction.coordinates)
+        return (0.2 * size + 0.8 * support) * (VISIT + _ELEM * size)
+
+    def finish_price(self, support: int) -> float:
+        """The cost of a Cholesky step, in sweeps."""
+        return _PRICE * (6e4 + support * support * (4.0 + support / 60)) / self.sweep_cost(support)
+
+    def build_cost(self) -> float:
+        restriction = self.restriction
+        whole = restriction.hessian_cost() / (restriction.stride if self.roughness > 1 else 1)
+        return whole * (1 - (self.size / len(restriction.coordinates)) ** 2)
+
+    def keep(self, positions: Array) -> None:
+        self._forget()
+        self.size = _compact(self.hessian, positions, self.size) if self.size else 0
+
+    def distrust(self, damping: float) -> None:
+        if damping == self.damping:
+            self.roughness = min(self.roughness, max(self._made - 1, 0))
+        if self._made or damping != self.damping or not self.restriction.constant:
+            self.damping, self.size = damping, 0
+
+    def _reserve(self, size: int) -> None:
+        most = max(size, min(GRAM_LIMIT, self.restriction.oracle.size))
+        capacity = (min(2 * size + 64, most) + 7) // 8 * 8 | 8  # Rows avoid powers of two.
+        hessian = np.empty((capacity, capacity))
+        hessian[: self.size, : self.size] = self.hessian[: self.size, : self.size]
+        self.hessian, self._factor = hessian, np.empty((0, 0))
+        self._terms = np.empty((_CORRECTIONS + 1, 2, capacity))
+        cache = QuadraticCache(DenseSymmetric(0, hessian), np.empty(capacity), 0.0)
+        start = Start(cache, np.empty(capacity), np.empty(capacity), guaranteed=True)
+        self.state = State.of(start, self.penalty, self.rng)
+        self.sweeper, self.face = Sweeper.of(capacity, shuffle=_GSHUFFLE), Face.of(capacity)
+
+    def _forget(self) -> None:
+        """Undo the corrections, which new columns would not be consistent with."""
+        if self._corrections and self.size:
+            _uncorrect(self.hessian, self.size, self._terms[: self._corrections])
+        self._corrections = 0
+
+    def _fill(self, at: Measurement) -> None:
+        restriction, size = self.restriction, len(at.point)
+        if self._made > 1 and 2 * restriction.stride < self._stride:  # The sample is now small.
+            self.size = 0
+        self._forget()
+        if size > len(self.hessian):
+            self._reserve(size)
+        first, hessian = self.size, self.hessian
+        if first == 0:
+            restriction.reweigh(at, self.damping)
+            self._made, self._stride, self._scale, self._stale_waste = (
+                0,
+                restriction.stride,
+                1.0,
+                0.0,
+            )
+        hessian[first:size, :size] = 0.0
+        hessian[:first, first:size] = 0.0
+        made = restriction.add_hessian(first, hessian, self.roughness)
+        if made:  # Rounding must not make a singular matrix indefinite.
+            hessian.reshape(-1)[:: len(hessian) + 1][first:size] *= 1.0 + 2e-6
+        if self._scale != 1.0:
+            hessian[first:size, :size] *= self._scale
+            hessian[:first, first:size] *= self._scale
+        self.size, self._made = size, max(made, self._made)
+
+    def step(self, at: Measurement, accuracy: Accuracy, limit: float) -> Array:
+        size = len(at.point)
+        if self.size < size:
+            self._fill(at)
+        support = _load(self.state, self.hessian, at.point, at.gradient, 1e-15 * at.energy)
+        cost, price = self.sweep_cost(support), self.finish_price(max(support, size // 3))
+        self.sweeps = self.sweeper.minimise(
+            self.state, at.gradient, accuracy, self.monitor, cost, limit,
+            price, None if self.penalty.grouped else self._finish,
+        )  # fmt: skip
+        self.work = self.sweeps * cost
+        return self.state.writable[:size].copy()
+
+    def _finish(self) -> float:
+        state, moving = self.state, self.sweeper.order[: self.sweeper.active]
+        if len(moving) > 64:  # The last coordinates are the cheapest to fix.
+            moving = moving[np.argsort(-(state.x[moving] ** 2) * state.constants[moving])]
+        count = self.face.find(state, moving)
+        if count > len(self._factor):
+            self._factor = np.empty((count + count // 4 + 8,) * 2)
+        most = 20 + int(count * _FIXED)
+        fixed = self.face.factorised_step(state, self.hessian, self._factor, most) if count else -1
+        return self.finish_price(count) + 0.5 * fixed if fixed >= 0 else math.inf
+
+    def learn(self, at: Measurement, then: Measurement, remaining: float) -> None:
+        restriction = self.restriction
+        if (restriction.constant and self._made < 2) or not self.size:
+            return
+        terms = self._terms[min(self._corrections, _CORRECTIONS)]
+        error, ratio = _compare(self.state, at.point, at.gradient, then.point, then.gradient, terms)
+        # A step shrinks the residual by about the Hessian's own relative error.
+        gained = -math.log(min(max(error, 1e-9), 0.9))
+        lost = max(1.0 - gained / -math.log(_FRESH), 0.0) * (
+            restriction.pass_cost + self.work + OVERHEAD
+        )
+        ahead = _AHEAD * lost * math.log(max(remaining, 1.0)) / gained
+        self._stale_waste += lost
+        self._sample_waste += lost
+        cost = restriction.hessian_cost()
+        if self._made > 1 and self._sample_waste + ahead > _UP * cost:
+            self.roughness, self.size = 1, 0
+        elif not restriction.constant and self._stale_waste + ahead > cost / (
+            restriction.stride if self.roughness > 1 else 1
+        ):
+            self.size = 0
+        elif error > _ERR and 0.01 < ratio < 100:
+            self._correct(ratio, terms)
+
+    def _correct(self, ratio: float, terms: Array) -> None:
+        """Scale the Hessian if it is far off along the step, and make it exact there by BFGS."""
+        if self._corrections == _CORRECTIONS:
+            self._forget()
+            return
+        scale = ratio**_POW if abs(ratio - 1) > 0.15 and not self.restriction.constant else 1.0
+        if scale != 1.0:
+            self._terms[: self._corrections] *= math.sqrt(scale)
+            terms[1] *= math.sqrt(scale)
+        _update(self.hessian, self.size, scale, terms[0], terms[1])
+        self._scale *= scale
+        self._corrections += 1
+
+
+_GSHUFFLE, _FIXED, _ERR, _POW, _AHEAD, _UP, _ELEM, _PRICE = (
+    False,
+    0.3,
+    0.03,
+    0.7,
+    0.5,
+    1.0,
+    0.5,
+    1.0,
+)
+
+
+@jit.kernel
+def _load(state: State, hessian: Array, x: Array, gradient: Array, noise: float) -> int:
+    """Start the model at x, and count x's nonzero entries."""
+    cache: Any = state.smooth
+    state.n = cache.matrix.size = len(x)
+    cache.level, state.noise, support = 0.0, noise, 0
+    for i in range(len(x)):
+        state.writable[i], cache.gradient[i] = x[i], gradient[i]
+        state.constants[i], state.block_keys[i] = abs(hessian[i, i]), 0
+        support += x[i] != 0.0
+    return support
+
+
+@jit.kernel
+def _compact(hessian: Array, positions: Array, size: int) -> int:
+    """Move these rows and columns, where filled in, to the corner. Returns their number."""
+    count = 0
+    while count < len(positions) and positions[count] < size:
+        count += 1
+    for a in range(count):
+        row, out = hessian[positions[a]], hessian[a]
+        for b in range(count):
+            out[b] = row[np.uint64(positions[b])]
+    return count
+
+
+@jit.kernel
+def _compare(
+    state: State, x: Array, gradient: Array, moved: Array, found: Array, terms: Array
+) -> tuple[float, float]:
+    """The model's relative error over a step, and the true curvature along it over the model's.
+
+    Fills in u and v of the BFGS correction uuᵀ − vvᵀ.
+    """
+    cache: Any = state.smooth
+    error = size = 1e-300
+    true = modelled = 0.0
+    for i in range(state.n):
+        if moved[i] != state.x[i]:  # A line search cut the step short.
+            return 1.0, 0.0
+        u, v = found[i] - gradient[i], cache.gradient[i] - gradient[i]
+        terms[0, i], terms[1, i] = u, v
+        true, modelled = true + u * (moved[i] - x[i]), modelled + v * (moved[i] - x[i])
+        if moved[i] != x[i]:
+            error += (u - v) * (u - v) / state.lipschitz(i)
+            size += v * v / state.lipschitz(i)
+    if not (true > 1e-6 * state.noise and modelled > 1e-6 * state.noise):
+        return 0.0, 0.0
+    for i in range(state.n):
+        terms[0, i] /= math.sqrt(true)
+        terms[1, i] /= math.sqrt(modelled)
+    return math.sqrt(error / size), true / modelled
+
+
+@jit.kernel
+def _update(hessian: Array, size: int, scale: float, u: Array, v: Array) -> None:
+    for a in range(size):
+        row, up, down = hessian[a], u[a], v[a]
+        for b in range(size):
+            row[b] = scale * row[b] + (up * u[b] - down * v[b])
+
+
+def _uncorrect(hessian: Array, size: int, terms: Array) -> None:
+    for u, v in terms:
+        _update(hessian, size, 1.0, v, u)
