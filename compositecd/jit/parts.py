@@ -125,7 +125,8 @@ def mirror_of(part: Part) -> Mirror:
     mirror = Mirror(layout, structure, ctypes.addressof(structure), owned)
     if mutable:
         fields = vars(part)
-        fields["_mirror"] = mirror
+        if fields.setdefault("_mirror", mirror) is not mirror:  # Another thread got there first.
+            return mirror_of(part)
         for name, kind in kinds.items():
             if kind is float or kind is int or kind is bool:
                 del fields[name]
