@@ -7,14 +7,17 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array, at_least
+from compositecd.arrays import Array, at_least, number, numeric
 from compositecd.smooth.base import Smooth
 from compositecd.smooth.cache import Cache
-from compositecd.smooth.custom import OpaqueOracle
+from compositecd.smooth.opaque import OpaqueOracle
 from compositecd.smooth.oracle import Measurement, Oracle, Start
 from compositecd.workers import Workers
 
 _CALLABLE: Any = attrs.validators.is_callable()
+_ROUNDS, _PROBES, _SHORTENINGS = 8, 24, 8
+# The range, as a share of g, in which a second difference shows that its step suits the units.
+_DOUBLE_BENDS, _SINGLE_BENDS = (1e-13, 1e-7), (2e-6, 3e-3)
 
 
 @attrs.frozen(eq=False)
@@ -36,6 +39,10 @@ class Function(Smooth):
     convex: bool = attrs.field(default=False, kw_only=True)
     lower_bound: float = attrs.field(default=-math.inf, kw_only=True)
 
+    def __attrs_post_init__(self) -> None:
+        if self.lower_bound != -math.inf:
+            number("Function's lower_bound", self.lower_bound)
+
     def oracle(self, workers: Workers) -> Oracle:
         return _FunctionOracle(self)
 
@@ -44,42 +51,62 @@ class _FunctionOracle(OpaqueOracle):
     """Each call gets its own copy of x, which the user's code may keep or change."""
 
     def __init__(self, function: Function) -> None:
-        super().__init__(function)
+        super().__init__(function, int(function.size))
         self.function = function
         self.numeric = function.gradient is None and function.partial is None
+        self.knows_squares = self.numeric
         self.squares = np.ones(self.size)
         self.steps = np.zeros(self.size)
-        self._audited = self.numeric
-        self._probes = np.random.default_rng(0)
+        self._audited, self._started, self._bends = self.numeric, False, _DOUBLE_BENDS
 
     def value(self, point: Array) -> float:
-        result = self.function.value(point.copy())
-        if not isinstance(result, float) and (result is None or np.size(result) != 1):
-            raise ValueError(f"Function's value must return one number, not {result!r:.60}")
-        value = result if isinstance(result, float) else float(np.ravel(result)[0])
-        return math.inf if math.isnan(value) else value
+        try:
+            result = self.function.value(point.copy())
+        except (ArithmeticError, ValueError) as error:
+            if not (self._started and _leaves_domain(error)):
+                raise
+            return math.inf
+        if not isinstance(result, float):
+            result = numeric("what Function's value returns", result)
+            if result.size != 1:
+                raise ValueError(f"Function's value must return one number, not {result.size}")
+            if result.dtype == np.float32:
+                self._bends = _SINGLE_BENDS
+            result = float(result.item())
+        self._started = True
+        return math.inf if math.isnan(result) else float(result)
 
     def gradient(self, point: Array, value: float) -> Array:
         if self.function.gradient is None:
-            return np.array([self.partial(point, i, value) for i in range(self.size)])
+            return np.array([self.partial(point, i, value) for i in range(len(point))])
         gradient = np.array(self.function.gradient(point.copy()), dtype=float).ravel()
-        if len(gradient) != self.size:
+        if len(gradient) != len(point):
             raise ValueError(
-                f"Function's gradient returned {len(gradient)} entries, not {self.size}"
+                f"Function's gradient returned {len(gradient)} entries, not {len(point)}"
             )
+        if not math.isfinite(gradient.sum()):
+            inside = np.ravel(self.function.gradient(self._inside(point)))
+            return np.where(np.isfinite(gradient), gradient, inside)
         return gradient
 
+    def _inside(self, point: Array) -> Array:
+        """The point, just off any bound: a slope may be infinite there, as x·log(x)'s is at 0."""
+        on_bound = (point == self.lower) | (point == self.upper)
+        return self.nudged(point, 1e-13 * on_bound * np.maximum(np.abs(point), 1.0))
+
     def partial(self, point: Array, i: int, value: float) -> float:
-        if self.function.partial is not None:
-            return float(self.function.partial(point.copy(), i))
-        least = 1e-9 * abs(point[i])
+        given = self.function.partial
+        if given is not None:
+            slope = float(given(point.copy(), i))
+            return slope if math.isfinite(slope) else float(given(self._inside(point), i))
+        least, (faintest, strongest) = 1e-9 * abs(point[i]), self._bends
         step = max(self.steps[i] or 6e-6 * (abs(point[i]) or 1.0), least)
         for _ in range(12):  # Seek a step that suits this coordinate's units.
             rise, bend = self._differences(point, i, step, value)
-            slope, self.squares[i], self.steps[i] = rise / step, abs(bend) / step**2, step
-            if not abs(bend) <= 1e-7 * abs(value) and step > max(10 * least, 1e-30) and value:
+            slope, self.squares[i], self.steps[i] = rise / step, abs(bend) / step / step, step
+            if not abs(bend) <= strongest * abs(value) and step > max(10 * least, 1e-30) and value:
                 step /= 10
-            elif abs(bend) < 1e-13 * abs(value) and abs(rise) < 1e-5 * abs(value):
+            elif abs(bend) < faintest * abs(value) and abs(rise) < 100 * strongest * abs(value):
                 step *= 30
             else:
                 break
@@ -105,16 +132,14 @@ class _FunctionOracle(OpaqueOracle):
 
     def measure(self, point: Array) -> Measurement:
         value = self.value(point)
-        if not math.isfinite(value):
-            return Measurement(point, value, np.zeros(self.size), self.squares, 1.0, 1.0)
-        gradient = self.gradient(point, value)
-        if not np.isfinite(gradient).all():
+        gradient = self.gradient(point, value) if math.isfinite(value) else np.zeros(len(point))
+        if not math.isfinite(gradient.sum()):
             value = math.inf
         squares = self.squares.copy() if self.numeric else self.squares
         measurement = self.measured(point, value, gradient, squares)
         if not self._audited and math.isfinite(value):
             self._audited = True
-            self.audit(measurement, self.value, "derivative")
+            self.audit(measurement, "derivative")
         return measurement
 
     def confirm(self, measurement: Measurement) -> Measurement:
@@ -124,32 +149,50 @@ class _FunctionOracle(OpaqueOracle):
         """
         if self.numeric or not math.isfinite(measurement.value):
             return measurement
-        point, gradient, squares = measurement.point, measurement.gradient, self.squares
-        for attempt in range(8):
-            energy = self.measured(point, measurement.value, gradient, squares).energy
-            sizes = 1e-4 * np.sqrt((energy or 1.0) / np.maximum(squares, 1e-300))
-            sizes = np.clip(sizes, 1e-9 * np.abs(point), 1e-2 * (1.0 + np.abs(point)))
-            probe = sizes * np.sign(self._probes.random(self.size) - 0.5)
-            probe[(point + probe > self.upper) | (point + probe < self.lower)] *= -1
-            trial = np.clip(point + probe, self.lower, self.upper)
-            found = np.abs(self.gradient(trial, math.nan) - gradient) / sizes
-            found = np.where(np.isfinite(found), found, 100 * squares)
-            # A probe can cancel by chance, so trust a rise more than a fall.
-            settled = attempt > 0 and (found > 0.01 * squares)[found > 0].mean() > 0.97
-            settled = settled and not (found > 100 * squares).any()
-            squares = np.where(
-                found < squares, np.sqrt(found + 1e-12 * squares) * np.sqrt(squares), found
-            )
-            if settled:
+        point, value, gradient = measurement.point, measurement.value, measurement.gradient
+        for _ in range(_ROUNDS):
+            guess, at = self.squares, self.measured(point, value, gradient, self.squares)
+            found = self.squares = self._curvatures(at, 2)
+            ratios = np.abs(np.log((found + 1e-300) / (guess + 1e-300)))
+            if ratios.max() < 6.0 and np.count_nonzero(ratios > 2.5) <= 0.05 * len(point):
                 break
-        self.squares = squares
-        measurement = self.measured(point, measurement.value, gradient, squares)
-        self.audit(measurement, self.value, "derivative")
+        measurement = self.measured(point, value, gradient, self.squares)
+        self.audit(measurement, "derivative")
         return measurement
 
+    def _curvatures(self, at: Measurement, probes: int) -> Array:
+        """The most that each partial changes for its own move, over so many probes.
+
+        With as many probes as coordinates, each moves one and the answer is exact.
+        """
+        point, size, extent = at.point, len(at.point), np.abs(at.point)
+        sizes = 1e-4 * np.sqrt((at.energy or 1.0) / (at.squares + 1e-300))
+        sizes = np.minimum(np.maximum(sizes, 1e-9 * extent), 1e-2 * (1.0 + extent))
+        most = np.zeros(size)
+        for k in range(min(probes, size)):
+            move = sizes * (self.scatter() if size > probes else np.arange(size) == k)
+            for _ in range(_SHORTENINGS):
+                trial = self.nudged(point, move)
+                rise = np.abs(self.gradient(trial, math.nan) - at.gradient)
+                if math.isfinite(rise.sum()):
+                    lengths = np.abs(trial - point)
+                    most = np.maximum(most, rise / np.where(lengths > 0, lengths, math.inf))
+                    break
+                move *= -0.1
+        return most
+
     def start(self, point: Array) -> Start:
-        squares = self.confirm(self.measure(point)).squares
+        squares = (at := self.confirm(self.measure(point))).squares
+        if not self.numeric:  # Rules step by 1/squares, so these should not fall short.
+            squares = self._curvatures(at, _PROBES)
         return Start(_FunctionCache(self), point.copy(), squares.copy(), guaranteed=False)
+
+
+def _leaves_domain(error: Exception) -> bool:
+    """Whether `math` or a factorisation has raised where NumPy would give NaN or infinity."""
+    return isinstance(error, ArithmeticError | np.linalg.LinAlgError) or str(error).startswith(
+        ("math domain error", "expected a positive input", "expected a nonnegative input")
+    )
 
 
 class _FunctionCache(Cache):

@@ -63,6 +63,8 @@ class Oracle:
     """Why g is known not to be convex."""
     direct: bool = False
     """Whether coordinate steps on g itself beat building models of it."""
+    knows_squares: bool = True
+    """False if `squares` mean nothing until `confirm` has run."""
     names: Sequence[Any] | None = None
 
     @property
@@ -148,6 +150,10 @@ class Restriction:
 
     has_hessian: bool = False
     has_cache: bool = False
+    opaque: bool = False
+    """Whether some of g is a user's own code, for which models are built from gradients."""
+    joins_hessian: bool = False
+    """Whether `add_hessian` works, though it only pays beside a part that `has_hessian`."""
     constant: bool = False
     """Whether the Hessian is the same everywhere."""
 

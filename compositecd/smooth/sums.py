@@ -13,6 +13,7 @@ from compositecd import jit
 from compositecd.arrays import Array, read_only
 from compositecd.smooth.cache import Cache
 from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
+from compositecd.smooth.rays import runs_off
 
 
 class SumOracle(Oracle):
@@ -30,8 +31,10 @@ class SumOracle(Oracle):
         self.convex = all(term.convex for term in self.terms)
         self.quadratic = all(term.quadratic for term in self.terms)
         self.direct = all(term.direct for term in self.terms)
+        self.knows_squares = any(term.knows_squares for term in self.terms)
         self.floor = sum(w * term.floor for w, term in terms)
         self.caveat = "; ".join(term.caveat for term in self.terms if term.caveat)
+        self._scale = math.nan
         self.free = math.prod(self.shape)
         self.unscale = np.ones(self.free) if self.scale is None else 1.0 / self.scale
 
@@ -58,11 +61,16 @@ class SumOracle(Oracle):
 
     def measure(self, point: Array) -> Measurement:
         parts = [t.measure(own) for t, own in zip(self.terms, self._points(point), strict=True)]
-        return _Total.of(self.weights, parts, slice(self.free), self.unscale)
+        total = _Total.of(self.weights, parts, slice(self.free), self.unscale)
+        if math.isnan(self._scale):
+            self._scale = abs(total.value) + float(np.abs(total.gradient) @ (1.0 + np.abs(point)))
+        return total
 
     def confirm(self, measurement: Measurement) -> Measurement:
         assert isinstance(measurement, _Total)
         parts = [t.confirm(own) for t, own in zip(self.terms, measurement.parts, strict=True)]
+        if all(new is old for new, old in zip(parts, measurement.parts, strict=True)):
+            return measurement
         return _Total.of(self.weights, parts, slice(self.free), self.unscale)
 
     def start(self, point: Array) -> Start:
@@ -76,10 +84,11 @@ class SumOracle(Oracle):
         return _SumRestriction(self, [term.restriction() for term in self.terms])
 
     def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
-        if len(self.terms) > 1:  # The other terms may hold x, but they never hold an intercept.
-            held = np.arange(self.size) < self.free
-            rising, falling = np.where(held, math.inf, rising), np.where(held, math.inf, falling)
-        return self.leader.escape(point, rising, falling)
+        if len(self.terms) == 1:
+            return self.leader.escape(point, rising / self.weights[0], falling / self.weights[0])
+        held = np.arange(self.size) < self.free  # The other terms never hold an intercept.
+        reason = self.leader.escape(point, *np.where(held, math.inf, [rising, falling]))
+        return reason or runs_off(self.value, point, 0.0 * point, self._scale, rising, falling)
 
 
 def _leads(oracle: Oracle) -> bool:
@@ -111,12 +120,14 @@ class _SumRestriction(Restriction):
     def __init__(self, oracle: SumOracle, parts: list[Restriction]) -> None:
         super().__init__(oracle)
         self.parts = parts
-        self.has_hessian = all(part.has_hessian for part in parts)
+        self.has_hessian = any(part.has_hessian for part in parts) and all(
+            part.has_hessian or part.joins_hessian for part in parts
+        )
+        self.opaque = any(part.opaque for part in parts)
         self.has_cache = all(part.has_cache for part in parts)
         self.constant = all(part.constant for part in parts)
         self.batch, self.rank = parts[0].batch, sum(part.rank for part in parts)
-        costs = [part.survey_cost for part in parts]
-        self.survey_cost = sum(costs) if all(costs) else 0.0
+        self.survey_cost = sum(part.survey_cost for part in parts)
         self.shared = slice(oracle.intercepts, None)
 
     def select(self, coordinates: Array) -> None:

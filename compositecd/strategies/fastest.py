@@ -25,7 +25,8 @@ def strategy_for(
 
 def models_pay(problem: Problem) -> bool:
     """Whether steps on models of g beat coordinate steps on g itself."""
-    return not problem.oracle.direct and problem.oracle.restriction().has_hessian
+    restriction = problem.oracle.restriction()
+    return not problem.oracle.direct and (restriction.has_hessian or restriction.opaque)
 
 
 class Fastest:

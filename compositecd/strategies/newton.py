@@ -14,6 +14,7 @@ from compositecd.engine.state import NotFinite
 from compositecd.smooth.oracle import Measurement, Restriction
 from compositecd.strategies.gram import GramModel
 from compositecd.strategies.models import GRAM_LIMIT, LEAST_DAMPING, OVERHEAD, Model, RowsModel
+from compositecd.strategies.secant import SecantModel
 from compositecd.strategies.sweeps import NO_GUESS, Accuracy
 
 _MOST_DAMPING = 1e8
@@ -29,7 +30,8 @@ class Newton:
         self.penalty, self.monitor = penalty, monitor
         parts = restriction, penalty, monitor, Generator.seeded(seed)
         self.gram, self.rows = GramModel(*parts), RowsModel(*parts)
-        self.model: Model = self.gram
+        self.secant = SecantModel(*parts, convex=problem.penalty_convex)
+        self.model: Model = self.secant if restriction.opaque else self.gram
         self.damping = LEAST_DAMPING
         self.settled = True
         """Whether the last step gained less than `tol`, which a small residual cannot show."""
@@ -40,12 +42,13 @@ class Newton:
 
     def keep(self, positions: Array) -> None:
         self.gram.keep(positions)
+        self.secant.keep(positions)
 
     def _choose(self, at: Measurement) -> float:
         """Pick the cheaper model, and return the work past which the other would have been."""
         restriction, gram, size = self.restriction, self.gram, len(at.point)
         if size > GRAM_LIMIT or not restriction.has_hessian:
-            self.model = self.rows
+            self.model = self.secant if restriction.opaque else self.rows
             return math.inf
         self.model = gram
         if gram.size == size or not restriction.has_cache:

@@ -26,8 +26,7 @@ class Loss(jit.Part):
 
     def derivative(self, z: float, y: float) -> float:
         """∂value/∂z."""
-        step = difference_step(z, y)
-        return (self.value(z + step, y) - self.value(z - step, y)) / ((z + step) - (z - step))
+        return slope_of(self, z, y)
 
     def curvature(self, z: float, y: float) -> float:
         """∂²value/∂z²."""
@@ -54,6 +53,27 @@ class Loss(jit.Part):
 def difference_step(z: float, y: float) -> float:
     """A step for differences in z, whether the loss varies with z itself or with z − y."""
     return 6e-6 * max(1.0, min(abs(z), abs(z - y))) + 1e-12 * abs(z)
+
+
+def slope_of(loss: Loss, z: float, y: float) -> float:
+    """The derivative from values, with a step that shrinks until they look like a parabola's."""
+    step, here = difference_step(z, y), loss.value(z, y)
+    slope, steepest = math.nan, math.inf
+    for _ in range(12):
+        step = (z + step) - z
+        up, down = loss.value(z + step, y) - here, loss.value(z - step, y) - here
+        far_up, far_down = loss.value(z + 2 * step, y) - here, loss.value(z - 2 * step, y) - here
+        size = abs(up) + abs(down)
+        if size > 2.0 * steepest * step:  # Only rounding error grows as the step shrinks.
+            break
+        error = abs(up - 0.375 * far_up + 0.125 * far_down)
+        error += abs(down - 0.375 * far_down + 0.125 * far_up)
+        if error < math.inf:
+            slope, steepest = (8.0 * (up - down) - far_up + far_down) / (12.0 * step), size / step
+        if error <= 1e-4 * size + 1e-14 * abs(here) or step < 1e-11 * abs(z):
+            break
+        step *= 0.03
+    return slope
 
 
 def require(loss: Loss, holds: Array, y: Array, what: str) -> Array:
