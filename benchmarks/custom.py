@@ -1,0 +1,237 @@
+"""What it costs to write a part yourself: `python -m benchmarks.custom [functions|parts]`.
+
+Each line gives the two times, the best of alternating rounds, and the first over the second.
+"""
+
+import argparse
+import math
+import time
+
+import attrs
+import numpy as np
+from scipy import optimize, sparse
+from threadpoolctl import threadpool_limits
+
+import compositecd as cd
+
+
+@attrs.frozen
+class MyLogistic(cd.Loss):
+    def value(self, z, y):
+        return max(-y * z, 0.0) + math.log1p(math.exp(-abs(z)))
+
+    def derivative(self, z, y):
+        return -y / (1.0 + math.exp(y * z))
+
+
+@attrs.frozen
+class L1ByValue(cd.Penalty):
+    strength: float
+
+    def value(self, x, i):
+        return self.strength * abs(x)
+
+
+@attrs.frozen
+class MyL1(L1ByValue):
+    def prox(self, v, step, i):
+        return v - min(max(v, -step * self.strength), step * self.strength)
+
+
+@attrs.frozen
+class BerhuByValue(cd.Penalty):
+    """|x| up to 1, and a parabola beyond."""
+
+    strength: float
+
+    def value(self, x, i):
+        return self.strength * (abs(x) if abs(x) <= 1.0 else 0.5 * (x * x + 1.0))
+
+
+@attrs.frozen
+class Berhu(BerhuByValue):
+    def prox(self, v, step, i):
+        cut = step * self.strength
+        return v - min(max(v, -cut), cut) if abs(v) <= 1.0 + cut else v / (1.0 + cut)
+
+
+def race(name, first, second):
+    """Time two calls that have already been made once."""
+    times, began = ([], []), time.perf_counter()
+    while len(times[0]) < 2 or (time.perf_counter() - began < 0.2 and len(times[0]) < 30):
+        for call, seen in zip((first, second), times, strict=True):
+            start = time.perf_counter()
+            call()
+            seen.append(time.perf_counter() - start)
+    a, b = map(min, times)
+    print(f"  {name:42}{1e3 * a:10.2f} ms{1e3 * b:10.2f} ms{a / b:7.2f}", flush=True)
+    return a / b
+
+
+def summarise(ratios):
+    print(f"  geometric mean {np.exp(np.mean(np.log(ratios))):.2f}, worst {max(ratios):.2f}\n")
+
+
+def correlated(rng, rows, columns):
+    return rng.standard_normal((rows, columns)) + 0.7 * rng.standard_normal((rows, 1))
+
+
+def least_squares(rng, rows, columns, decades=0):
+    units = 10 ** rng.uniform(-decades, decades, columns)
+    A = correlated(rng, rows, columns)
+    b = A @ rng.uniform(-0.5, 1, columns) + rng.standard_normal(rows)
+    A = A * units
+    return lambda x: 0.5 * np.sum((A @ x - b) ** 2), lambda x: A.T @ (A @ x - b), np.zeros(columns)
+
+
+def logistic(rng, A):
+    y = np.sign(A @ rng.standard_normal(A.shape[1]) + rng.standard_normal(A.shape[0]))
+    return (
+        lambda x: np.logaddexp(0, -y * (A @ x)).sum() + 0.5 * x @ x,
+        lambda x: A.T @ (-y / (1 + np.exp(y * (A @ x)))) + x,
+        np.zeros(A.shape[1]),
+    )
+
+
+def quadratic(Q, c):
+    return lambda x: 0.5 * x @ (Q @ x) - c @ x, lambda x: Q @ x - c, np.zeros(len(c))
+
+
+def denoising(rng, size):
+    signal = np.repeat(rng.standard_normal(size // 50), 50) + 0.3 * rng.standard_normal(size)
+
+    def gradient(x):
+        jumps = np.diff(x)
+        return x - signal - np.diff(jumps / np.sqrt(jumps**2 + 0.04), prepend=0, append=0)
+
+    def value(x):
+        return 0.5 * np.sum((x - signal) ** 2) + np.sqrt(np.diff(x) ** 2 + 0.04).sum()
+
+    return value, gradient, np.zeros(size)
+
+
+def factorisation(rng, rows, columns, rank):
+    M = rng.random((rows, rank)) @ rng.random((rank, columns)) + 0.1 * rng.random((rows, columns))
+
+    def factors(x):
+        W, H = x[: rows * rank].reshape(rows, rank), x[rows * rank :].reshape(rank, columns)
+        return W, H, W @ H - M
+
+    def gradient(x):
+        W, H, error = factors(x)
+        return np.concatenate([(error @ H.T).ravel(), (W.T @ error).ravel()])
+
+    start = rng.random((rows + columns) * rank)
+    return lambda x: 0.5 * np.sum(factors(x)[2] ** 2), gradient, start
+
+
+def boxed_functions(rng):
+    """A name, then value, gradient and start, then the bounds."""
+    for size in (2, 10, 100):
+        start = np.tile([-1.2, 1.0], size // 2)
+        yield "Rosenbrock", (optimize.rosen, optimize.rosen_der, start), (-2, 2)
+    yield "least squares", least_squares(rng, 30, 5), (0, np.inf)
+    yield "least squares", least_squares(rng, 200, 50), (0, np.inf)
+    yield "least squares, units over 1e4", least_squares(rng, 200, 50, 2), (0, np.inf)
+    yield "least squares", least_squares(rng, 1000, 500), (0, np.inf)
+    yield "logistic", logistic(rng, correlated(rng, 500, 20)), (-1, 1)
+    words = sparse.random_array((10_000, 20_000), density=1e-3, rng=rng, format="csr")
+    yield "sparse logistic", logistic(rng, words), (-0.5, 0.5)
+    basis = np.linalg.qr(rng.standard_normal((100, 100)))[0]
+    Q = basis * np.geomspace(1, 1e5, 100) @ basis.T
+    yield "quadratic, condition 1e5", quadratic(Q, Q @ rng.standard_normal(100)), (-1.5, 1.5)
+    yield "matrix factorisation", factorisation(rng, 60, 40, 4), (0, np.inf)
+    line = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(100, 100))
+    membrane = sparse.csr_array(sparse.kronsum(line, line))
+    yield "obstacle", quadratic(membrane, np.full(10_000, 8e-4)), (0, 0.4)
+    yield "denoising", denoising(rng, 100_000), (-1, 1)
+
+
+def race_function(name, value, gradient, start, bounds):
+    """We run at the default tolerance. L-BFGS-B stops at its first iterate that is as good."""
+
+    def ours():
+        return cd.solve(
+            cd.Function(value, len(start), gradient=gradient) + cd.Box(*bounds), x0=start
+        )
+
+    def peer(iterations, callback=None):
+        options = {"ftol": 0, "gtol": 0, "maxiter": iterations, "maxfun": math.inf}
+        return optimize.minimize(
+            value, start, jac=gradient, bounds=optimize.Bounds(*bounds), method="L-BFGS-B",
+            options=options, callback=callback,
+        )  # fmt: skip
+
+    result = ours()
+    assert result.success, result.message
+
+    def stop_when_as_good(intermediate_result):
+        if intermediate_result.fun <= result.fun + 1e-13 * abs(result.fun):
+            raise StopIteration
+
+    found = peer(5000, stop_when_as_good)
+    short = " (peer fell short)" if found.fun > result.fun + 1e-9 * max(abs(result.fun), 1) else ""
+    return race(f"{name}, {len(start)}{short}", ours, lambda: peer(found.nit))
+
+
+def functions():
+    print("A Function with a gradient and a box, against L-BFGS-B at the same objective")
+    with threadpool_limits(1):  # Threads slow L-BFGS-B's small BLAS calls.
+        cases = boxed_functions(np.random.default_rng(1))
+        summarise([race_function(name, *parts, bounds) for name, parts, bounds in cases])
+
+
+def datasets(rng):
+    for name, X in (
+        ("wide", correlated(rng, 200, 5000)),
+        ("tall", correlated(rng, 10_000, 100)),
+        ("sparse", sparse.random_array((4000, 10_000), density=3e-3, rng=rng, format="csc")),
+    ):
+        z = X @ (rng.standard_normal(X.shape[1]) * (rng.random(X.shape[1]) < 30 / X.shape[1]))
+        yield name, X, z / z.std() + 0.5 * rng.standard_normal(len(z))
+
+
+def race_objectives(name, first, second):
+    """Each is a function from a strength to an objective."""
+    grid = cd.path(second(1.0), 1).strengths[0] * np.geomspace(1, 0.02, 50)
+    calls = {
+        "solve": lambda f: cd.solve(f(grid[-1])),
+        "path": lambda f: cd.path(f(1.0), grid),
+    }
+    for label, call in calls.items():
+        a, b = call(first), call(second)
+        assert a.success
+        assert b.success
+        np.testing.assert_allclose(a.fun, b.fun, rtol=2e-6)
+        yield race(f"{name}, {label}", lambda c=call: c(first), lambda c=call: c(second))
+
+
+def parts():
+    data = list(datasets(np.random.default_rng(2)))
+
+    def model(X, y, loss, penalty):
+        g = cd.LinearModel(X, y, loss, intercept=True)
+        return lambda strength: g + penalty(strength)
+
+    print("A penalty given by its value alone, against a hand-written prox")
+    ratios = []
+    for name, X, y in data:
+        for pair in ((L1ByValue, MyL1), (BerhuByValue, Berhu)):
+            both = [model(X, 3 * y, cd.Squared(), penalty) for penalty in pair]
+            ratios += race_objectives(f"{pair[1].__name__}, {name}", *both)
+    summarise(ratios)
+    print("A user's logistic loss (value and derivative) and L1 penalty, against the built-ins")
+    ratios = []
+    for name, X, y in data:
+        mine = model(X, np.sign(y), MyLogistic(), MyL1)
+        ratios += race_objectives(name, mine, model(X, np.sign(y), cd.Logistic(), cd.L1))
+    summarise(ratios)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="?", choices=["functions", "parts"])
+    only = parser.parse_args().only
+    for section in (functions, parts):
+        if only in (None, section.__name__):
+            section()
