@@ -97,11 +97,8 @@ class RiskSets(jit.Record):
                 for q in range(terms):
                     part = (terms - q) / terms
                     risk = before + part * joining
-                    own, step, product = (
-                        own + part * (each / risk),
-                        step + each / risk,
-                        product * risk,
-                    )
+                    own, step = own + part * (each / risk), step + each / risk
+                    product *= risk
                     if not 1e-100 < product < 1e100:
                         logs, product = logs + math.log(product), 1.0
                 value += below + each * (logs + math.log(product))
@@ -198,11 +195,8 @@ def _column(design: Design, j: int, zeros: Array, out: Array) -> None:
 def _advance(step: Array, entry: float, mean: float, batch: float) -> tuple[float, float, float]:
     """A contrast, and the new means of the risk set and of the batch that is joining it."""
     gap, new = batch - mean, entry - batch
-    return (
-        step[_GAP] * gap + step[_NEW] * new,
-        mean + step[_MERGE] * gap,
-        batch + step[_BLEND] * new,
-    )
+    contrast = step[_GAP] * gap + step[_NEW] * new
+    return contrast, mean + step[_MERGE] * gap, batch + step[_BLEND] * new
 
 
 @jit.kernel
