@@ -76,7 +76,7 @@ def rests(
 @jit.kernel
 def examine(
     penalty: Any, x: Array, gradient: Array, squares: Array, curvature: float, energy: float,
-    height: float, imbalance: float, live: Array,
+    height: float, imbalance: float, gap_below: float, live: Array,
 ) -> tuple[float, float, float, float, float, int]:  # fmt: skip
     """Return h(x), h's part of the gap, s, the residual, the rounding error and the worst unit.
 
@@ -114,7 +114,7 @@ def examine(
         if not size <= residual:
             residual, worst = size if size < 1.0 else 1.0, live[k]
         rounding += 2.0 * min(noise * math.sqrt(bend) * norm(here), abs(level))
-    share, gap = 1.0 if height >= 0.0 else 0.0, 0.0
+    share, gap = 1.0 if height >= 0.0 and residual < gap_below else 0.0, 0.0
     height = max(height + abs(total), 1e-300)
     for _ in range(60):
         if not share > 0.0:

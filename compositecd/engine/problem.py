@@ -100,8 +100,11 @@ class Problem:
         bound = self.oracle.max_curvature  # A longer step could promise a jump that does not pay.
         return bound if bound < math.inf else 4.0 * at.curvature
 
-    def certify(self, at: Measurement, penalty: Any = None) -> Certificate:
-        """Judge a measurement, on a working set if given its view of the penalty."""
+    def certify(self, at: Measurement, penalty: Any = None, gap_below: float = 2.0) -> Certificate:
+        """Judge a measurement, on a working set if given its view of the penalty.
+
+        The gap is sought only if the residual is under `gap_below`.
+        """
         value, floor = at.value, self.floor
         if not abs(value) < math.inf:
             return Certificate(at, math.inf, None, 1.0, 1.0, 0.0, 0)
@@ -109,7 +112,7 @@ class Problem:
         size = abs(value) + (abs(floor) if height < math.inf else 0.0)
         h, gap, share, residual, rounding, worst = examine(
             penalty or self.penalty, at.point, at.gradient, at.squares, self.curvature(at),
-            at.energy, min(height, size) if self.dual else -1.0, at.imbalance, self._live,
+            at.energy, min(height, size) if self.dual else -1.0, at.imbalance, gap_below, self._live,
         )  # fmt: skip
         fun = value + h
         if not abs(fun) < math.inf:

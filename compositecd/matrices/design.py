@@ -22,7 +22,7 @@ class Design(jit.Record):
         """How many rows of `count` columns stay in cache between two passes over them."""
         if self.matrix.dense:
             return max(512, 2**17 // (self.matrix.columns if self.matrix.by_rows else count + 1))
-        return max(8192, 64 * count)
+        return max(32768, 256 * count)
 
     @jit.kernel
     def predict(self, x: Array, offset: Array, low: int, high: int, z: Array) -> None:

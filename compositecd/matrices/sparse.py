@@ -136,9 +136,13 @@ class Sparse(Matrix):
     ) -> None:  # fmt: skip
         product = scratch.product
         sums = np.zeros(last)
+        spans = np.zeros((last, 2), np.uint64)
+        for j in range(last):
+            if columns.index[j] >= 0:
+                spans[j, 0], spans[j, 1] = self.span(columns.index[j], low, self.rows)
         for start in range(low, high, _TILE_ROWS):
             stop = min(start + _TILE_ROWS, high)
-            self._gram_rows(columns, c, first, last, start, stop, product, sums)
+            self._gram_rows(columns, c, first, spans, start, stop, product, sums)
         total = summed(c[low:high])
         centres = np.zeros(last)
         for j in range(last):  # The column of ones is an empty column, centred at −1.
@@ -149,36 +153,40 @@ class Sparse(Matrix):
                 product[j, m] += centres[j] * (centres[m] * total - sums[m]) - centres[m] * sums[j]
 
     def _gram_rows(
-        self, columns: Columns, c: Array, first: int, last: int, low: int, high: int,
+        self, columns: Columns, c: Array, first: int, spans: Array, low: int, high: int,
         product: Array, sums: Array,
     ) -> None:  # fmt: skip
-        """Transposes a few rows as it goes: each entry meets those already placed in its row."""
+        """Transposes a few rows as it goes: each entry meets those already placed in its row.
+
+        `spans` holds the positions that are left of each column, and moves past these rows.
+        """
         ends = np.zeros(high - low + 1, np.uint64)
-        for j in range(last):
-            if columns.index[j] >= 0:
-                start, stop = self.span(columns.index[j], low, high)
-                for k in range(start, stop):
-                    ends[np.uint64(self.indices[k] - low + 1)] += _ONE
+        for j in range(len(spans)):
+            for k in range(spans[j, 0], spans[j, 1]):
+                if self.indices[k] >= high:
+                    break
+                ends[np.uint64(self.indices[k] - low + 1)] += _ONE
         begins = np.zeros(high - low + 1, np.uint64)
         for r in range(high - low):
             begins[r + 1] = begins[r] + ends[r + 1]
             ends[r] = begins[r]
         placed, values = np.empty(begins[-1], np.uint32), np.empty(begins[-1])
-        for j in range(last):
-            if columns.index[j] >= 0:
-                out, scale = product[j], columns.scale[j] / columns.length[j]
-                start, stop = self.span(columns.index[j], low, high)
-                total = 0.0
-                for k in range(start, stop):
-                    row = np.uint64(self.indices[k] - low)
-                    end, value = ends[row], self.data[k] * scale
-                    placed[end], values[end], ends[row] = j, value, end + _ONE
-                    weighted = c[self.indices[k]] * value
-                    total += weighted
-                    if j >= first:
-                        for other in range(begins[row], end + _ONE):
-                            out[placed[other]] += weighted * values[other]
-                sums[j] += total
+        for j in range(len(spans)):
+            out, scale = product[j], columns.scale[j] / columns.length[j]
+            k, total = spans[j, 0], 0.0
+            while k < spans[j, 1] and self.indices[k] < high:
+                row = np.uint64(self.indices[k] - low)
+                end, value = ends[row], self.data[k] * scale
+                placed[end], values[end], ends[row] = j, value, end + _ONE
+                weighted = c[self.indices[k]] * value
+                total += weighted
+                other = begins[row] if j >= first else end + _ONE
+                while other <= end:
+                    out[placed[other]] += weighted * values[other]
+                    other += _ONE
+                k += _ONE
+            spans[j, 0] = k
+            sums[j] += total
 
     def dot(self, column: int, centre: float, v: Array, total: float) -> float:
         return self._dot(self.starts[column], self.starts[column + 1], v) - centre * total

@@ -260,6 +260,14 @@ class Separable(_View):
         left, right = self.terms.slopes(x, self.index[i])
         return self.factor * left, self.factor * right
 
+    def kink(self, x: float, side: float, i: int) -> tuple[float, float]:
+        """How much h's slope rises across the end x of a `piece`, and the bound on that side."""
+        left, right = self.terms.slopes(x, self.index[i])
+        _, _, lower, upper = self.terms.row(self.index[i])
+        return self.factor * (
+            right - left
+        ) if right >= left else math.inf, upper if side > 0.0 else lower
+
     def piece(
         self, x: float, partial: float, step: float, i: int
     ) -> tuple[float, float, float, float]:

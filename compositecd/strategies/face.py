@@ -12,7 +12,8 @@ from compositecd.updates.search import jump
 _DPOTRF = jit.Fortran("dpotrf")
 _LOWER = ord("L")
 _SLOPE, _BEND, _LOW, _HIGH, _STEP, _OLD, _TARGET, _RESIDUAL, _TRIAL = range(9)
-_RIDGE = 1e-11  # Lets a singular face be factorised. The step then runs to the nearest kink.
+_RIDGES = (1e-11, 1e-4)  # They let a singular face be factorised, or a rounded one.
+_FIXED = math.inf  # On the factor's diagonal.
 
 
 @jit.record
@@ -48,44 +49,90 @@ class Face(jit.Record):
 
     @jit.kernel
     def factorised_step(self, state: State, hessian: Array, factor: Array, most: int) -> int:
-        """Head for the face's minimiser, fixing up to `most` coordinates that meet a kink.
+        """Head for the face's minimiser, in at most `most` line searches with one factorisation.
 
-        Returns how many did, or −1 if there is no better point to be had this way.
+        Each search passes through kinks while f falls, and fixes a coordinate that it ends on.
+        Returns the number of searches, or −1 if they led to no better point.
         """
-        count, free, work = self.count, self.free, self.work
-        u, step, target = work[_SLOPE], work[_STEP], work[_TARGET]
-        for a in range(count):
-            row, out = hessian[free[a]], factor[a]
-            for b in range(a, count):
-                out[b] = row[np.uint64(free[b])]
-            out[a] = out[a] * (1.0 + _RIDGE) + work[_BEND, a]
-        _DPOTRF(_LOWER, count, factor, factor.shape[1], self.failed)
-        if self.failed[0] != 0:
+        count, work = self.count, self.work
+        u, step, push = work[_RESIDUAL], work[_STEP], work[_SLOPE]
+        if not self._factorise(hessian, factor):
             return -1
-        for a in range(count):  # With the Hessian RᵀR, u becomes R⁻ᵀ·slope.
-            u[a] /= factor[a, a]
-            _subtract(factor[a, a + 1 : count], u[a], u[a + 1 : count])
-        fixed = 0
-        while True:
-            share, blocked = 1.0, -1
+        u[:count] = 0.0
+        first = searches = 0
+        while first < count and searches < most:
+            searches += 1
+            bent = 0.0
+            for a in range(first, count):  # With the Hessian RᵀR, u is R⁻ᵀ times f's slope.
+                if push[a] != 0.0 and factor[a, a] < _FIXED:
+                    amount = push[a] / factor[a, a]
+                    _subtract(factor[a, a + 1 : count], amount, push[a + 1 : count])
+                    u[a] += amount
+                push[a] = 0.0
             for a in range(count - 1, -1, -1):
-                step[a] = (
-                    -(u[a] + _dot(factor[a, a + 1 : count], step[a + 1 : count])) / factor[a, a]
-                )
-                room = work[_HIGH if step[a] > 0.0 else _LOW, a] - target[free[a]]
-                if step[a] != 0.0 and room / step[a] < share:
-                    share, blocked = room / step[a], a
+                step[a] = 0.0
+                if factor[a, a] < _FIXED:
+                    later = _dot(factor[a, a + 1 : count], step[a + 1 : count])
+                    step[a] = -(u[a] + later) / factor[a, a]
+                    bent += u[a] * u[a]
+            share, first, blocked = self._search(state, bent)
             for a in range(count):
-                target[free[a]] = min(
-                    max(target[free[a]] + share * step[a], work[_LOW, a]), work[_HIGH, a]
-                )
                 u[a] *= 1.0 - share
             if blocked >= 0:
-                target[free[blocked]] = work[_HIGH if step[blocked] > 0.0 else _LOW, blocked]
-                fixed += 1
-            if blocked < 0 or fixed >= most:
-                return fixed if jump(state, work[_OLD], target) else -1
-            _remove(factor, u, blocked, count)
+                _remove(factor, u, blocked, count)
+                first = min(first, blocked)
+        return searches if jump(state, work[_OLD], work[_TARGET]) else -1
+
+    def _factorise(self, hessian: Array, factor: Array) -> bool:
+        count, free = self.count, self.free
+        for ridge in _RIDGES:
+            for a in range(count):
+                row, out = hessian[free[a]], factor[a]
+                for b in range(a, count):
+                    out[b] = row[np.uint64(free[b])]
+                out[a] = out[a] * (1.0 + ridge) + self.work[_BEND, a]
+            _DPOTRF(_LOWER, count, factor, factor.shape[1], self.failed)
+            if self.failed[0] == 0:
+                return True
+        return False
+
+    def _search(self, state: State, bent: float) -> tuple[float, int, int]:
+        """Move the target to f's least value along the step, whose curvature is `bent`.
+
+        Returns the share of the step taken, the first coordinate whose slope has jumped (or
+        `count`), and the one that ended on a kink (or −1).
+        """
+        count, free, work = self.count, self.free, self.work
+        step, target, meets = work[_STEP], work[_TARGET], work[_TRIAL]
+        for a in range(count):
+            room = work[_HIGH if step[a] > 0.0 else _LOW, a] - target[free[a]]
+            meets[a] = room / step[a] if step[a] != 0.0 else math.inf
+        share, first, blocked = 1.0, count, -1
+        while blocked < 0:
+            nearest = 0
+            for a in range(count):
+                nearest = a if meets[a] < meets[nearest] else nearest
+            if not meets[nearest] < share:
+                break
+            side = math.copysign(1.0, step[nearest])
+            edge = work[_HIGH if side > 0.0 else _LOW, nearest]
+            rise, end = state.penalty.kink(edge, side, free[nearest])
+            share -= rise * abs(step[nearest]) / bent
+            if share > meets[nearest]:
+                work[_LOW, nearest], work[_HIGH, nearest] = min(edge, end), max(edge, end)
+                work[_SLOPE, nearest] += side * rise
+                first, meets[nearest] = (
+                    min(first, nearest),
+                    (end - target[free[nearest]]) / step[nearest],
+                )
+            else:
+                share, blocked = meets[nearest], nearest
+                work[_LOW, nearest] = work[_HIGH, nearest] = edge
+        for a in range(count):
+            target[free[a]] = min(
+                max(target[free[a]] + share * step[a], work[_LOW, a]), work[_HIGH, a]
+            )
+        return share, first, blocked
 
     @jit.kernel
     def conjugate_step(self, state: State, most: int, shrink: float) -> int:
@@ -160,10 +207,12 @@ def _remove(factor: Array, u: Array, gone: int, count: int) -> None:
     """Rotate row `gone` into the later ones, which leaves the factor of the Hessian without it."""
     for a in range(gone + 1, count):
         row, spare = factor[a, a:count], factor[gone, a:count]
+        if row[0] == _FIXED:
+            continue
         length = math.sqrt(row[0] * row[0] + spare[0] * spare[0])
         cosine, sine = row[0] / length, spare[0] / length
         for b in range(len(row)):
             row[b], spare[b] = cosine * row[b] + sine * spare[b], cosine * spare[b] - sine * row[b]
         u[a], u[gone] = cosine * u[a] + sine * u[gone], cosine * u[gone] - sine * u[a]
         spare[0] = 0.0
-    u[gone] = 0.0
+    u[gone], factor[gone, gone] = 0.0, _FIXED

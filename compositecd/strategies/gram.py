@@ -123,7 +123,7 @@ class GramModel(Model):
             self._factor = np.empty((count + count // 4 + 8,) * 2)
         most = 20 + int(count * _FIXED)
         fixed = self.face.factorised_step(state, self.hessian, self._factor, most) if count else -1
-        return self.finish_price(count) + 0.5 * fixed if fixed >= 0 else math.inf
+        return self.finish_price(count) + 0.5 * fixed if fixed >= 0 else -1.0
 
     def learn(self, at: Measurement, then: Measurement, remaining: float) -> None:
         restriction = self.restriction

@@ -73,7 +73,7 @@ class RowsModel(Model):
             face.find(state, np.sort(sweeper.order[: sweeper.active]))
             shrink = _CGS * accuracy.loose * math.sqrt(sweeper.first / sweeper.longest)
             products = face.conjugate_step(state, int(max(10, min(200, 5e8 / cost))), shrink)
-            return 2.0 + products if products > 0 else math.inf
+            return 2.0 + products if products > 0 else -1.0
 
         self.sweeps = sweeper.minimise(
             state, at.gradient, accuracy, self.monitor, cost, limit, _CG_PRICE,

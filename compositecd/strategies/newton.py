@@ -79,7 +79,8 @@ class Newton:
         """
         margin = _MARGIN * 0.3 ** min(retries, 6)
         monitor, tol = self.monitor, self.monitor.tol
-        now = self.problem.certify(at, self.penalty)
+        self._gap_below = 3 * tol if shrink else 2.0
+        now = self._judge(at)
         goal, closest = shrink * now.residual, now.residual
         idle = slow = 0
         self.latest = at
@@ -94,9 +95,7 @@ class Newton:
             idle, guess = idle + 1, NO_GUESS
             if then is None:
                 self.settled = True
-                now = self.problem.certify(
-                    self.restriction.measure(now.measurement.point), self.penalty
-                )
+                now = self._judge(self.restriction.measure(now.measurement.point))
             else:
                 remaining, gain = then.remaining(tol) / margin, now.fun - then.fun
                 self.model.learn(now.measurement, then.measurement, remaining)
@@ -114,6 +113,9 @@ class Newton:
                 slow = 0
                 self.model.distrust(self.damping)
         return now
+
+    def _judge(self, at: Measurement) -> Certificate:
+        return self.problem.certify(at, self.penalty, self._gap_below)
 
     def done(self, certificate: Certificate, distance: float) -> bool:
         return distance <= 1 and (certificate.gap is not None or self.settled)
@@ -142,7 +144,7 @@ class Newton:
             return None
         point, share, convex = target, 1.0, self.problem.penalty_convex
         while True:
-            then = self.problem.certify(restriction.measure(point), self.penalty)
+            then = self._judge(restriction.measure(point))
             rise = then.fun - now.fun
             if rise <= now.rounding:
                 if share < 0.3:

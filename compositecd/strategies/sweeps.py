@@ -21,6 +21,7 @@ _DEPTH = 5
 _SLICE = 3e8  # The work of one call, in matrix entries.
 _MOST_SWEEPS = 500
 _WAIT = 0.2  # Sweeps come first, to settle the face, for this share of a finish's price.
+_FAILURES = 3
 _DONE, _CRAWLING, _PAUSED = range(3)
 NO_GUESS = np.empty(0)
 
@@ -141,9 +142,10 @@ class Sweeper(jit.Record):
         """Return the work done, in sweeps. Each costs `cost`, and `limit` bounds their total.
 
         `finish` is a step for when sweeps crawl, which costs about `price` of them. It returns
-        what it did cost, or infinity if it cannot help.
+        what it did cost, or −1 if it did not help.
         """
         sweeps, extra, most = 0, 0.0, int(min(_MOST_SWEEPS, max(limit / cost, 3)))
+        failures = 0
         spare, size = int(min(accuracy.spare / cost, most)), len(gradient)
         while True:
             some = min(
@@ -159,7 +161,8 @@ class Sweeper(jit.Record):
             gradient = NO_GUESS
             if outcome == _CRAWLING and finish is not None:
                 paid = finish()
-                finish, extra = (finish, extra + paid) if paid < math.inf else (None, extra)
+                extra, failures = extra + (paid if paid >= 0 else price), failures + (paid < 0)
+                finish = finish if failures < _FAILURES else None
 
 
 _TRUST = 0.03

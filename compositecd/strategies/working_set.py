@@ -109,8 +109,6 @@ def _score(
     penalty: Any, u: int, x: Array, gradient: Array, squares: Array, curvature: float, pull: float
 ) -> float:
     i = penalty.unit(u)
-    if rests(penalty, x, gradient, squares, curvature, pull, i):
-        return 0.0
     if norm(take(x, i)) != 0.0 or penalty.is_intercept(i):
         return math.inf
     bend = max(curvature * constant(squares, i), LEAST_CONSTANT)
@@ -125,6 +123,8 @@ def _rank(
 ) -> tuple[int, int]:  # fmt: skip
     count = support = 0
     for u in range(penalty.count):
+        if rests(penalty, x, gradient, squares, curvature, pull, penalty.unit(u)):
+            continue
         score = _score(penalty, u, x, gradient, squares, curvature, pull)
         support += score == math.inf
         if score > 0.0 and not member[u]:

@@ -23,6 +23,7 @@ from compositecd.workers import Workers
 
 _NO_GRADIENT = np.empty(0)
 _SAMPLED_ROWS, _LEAST_SAMPLE = 24, 3000  # For each coordinate, and in all.
+_LEAST_QSTRIDE, _LEAST_STRIDE, _SPARSE = 4, 2, 2
 _LOSS_COST = 12.0  # Of one row, in matrix entries.
 _SAMPLE = 1024  # Rows that suffice for a first intercept.
 
@@ -241,7 +242,13 @@ class _LinearRestriction(Restriction):
         self._gram_cost = self.design.matrix.gram_cost(self.index)
         self.pass_cost = 1.5 * self._entries + oracle.loss_cost
         stride = oracle.count // max(_SAMPLED_ROWS * len(coordinates), _LEAST_SAMPLE)
-        self.stride = stride | 1 if stride > 1 else 1
+        self.stride = (
+            stride | 1
+            if stride
+            >= (_LEAST_QSTRIDE if self.constant else _LEAST_STRIDE)
+            * (1 if self.design.matrix.dense else _SPARSE)
+            else 1
+        )
 
     def sweep_cost(self) -> float:
         return 2.0 * float(self._entries)
