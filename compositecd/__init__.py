@@ -1,5 +1,7 @@
 """Coordinate descent for f(x) = g(x) + Σhᵢ(xᵢ), with parts written in plain Python."""
 
+from compositecd import datasets, problems
+from compositecd.compare import compare
 from compositecd.engine.result import (
     ConvergenceWarning,
     History,
@@ -10,6 +12,7 @@ from compositecd.engine.result import (
 )
 from compositecd.engine.state import State
 from compositecd.jit import CompilationWarning, interpreted
+from compositecd.lab.report import Report
 from compositecd.objective import Objective
 from compositecd.path import Path, path
 from compositecd.penalties.base import GroupPenalty, Penalty
@@ -88,6 +91,7 @@ __all__ = [
     "Quadratic",
     "Random",
     "Repeat",
+    "Report",
     "Result",
     "Selector",
     "Shuffled",
@@ -101,8 +105,11 @@ __all__ = [
     "TopK",
     "Tweedie",
     "UpdateRule",
+    "compare",
+    "datasets",
     "interpreted",
     "path",
+    "problems",
     "scratch",
     "solve",
 ]

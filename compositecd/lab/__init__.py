@@ -1,0 +1,1 @@
+"""What `compare` is made of: the methods' names, f*, the recorded runs and the report."""

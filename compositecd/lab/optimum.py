@@ -1,0 +1,116 @@
+"""f*, and how it is known."""
+
+import enum
+import math
+import warnings
+
+import attrs
+import numpy as np
+
+from compositecd.arrays import EPSILON, Array
+from compositecd.engine.problem import Problem
+from compositecd.engine.result import ConvergenceWarning, Status
+from compositecd.objective import Objective
+from compositecd.solve import solve
+
+_NO_MINIMISER = "f has no minimiser"
+_TOL = 1e-13
+_SPARE = 0.01  # The error allowed in f*, as a share of the finest error to be measured.
+
+
+class Source(enum.Enum):
+    CERTIFIED = "certified"
+    INFIMUM = "the infimum"
+    GIVEN = "given"
+    BEST_SEEN = "best seen, not certified"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+@attrs.frozen
+class Optimum:
+    value: float
+    """f*."""
+    first: float
+    """f at the start of every run."""
+    source: Source
+    note: str = ""
+    """The evidence, or why there is none."""
+
+    @property
+    def known(self) -> bool:
+        """Whether no run can do better, so that a run may end on coming near."""
+        return self.source is not Source.BEST_SEEN
+
+    @property
+    def no_minimiser(self) -> bool:
+        """Whether f has been shown to have none."""
+        return self.note.startswith(_NO_MINIMISER)
+
+    @property
+    def rounding(self) -> float:
+        """Differences of f near f* that are smaller than this mean nothing."""
+        return 64 * EPSILON * abs(self.value) + 1e-300
+
+    def error(self, accuracy: float) -> float:
+        """The f − f* that an accuracy stands for."""
+        return max(accuracy * (self.first - self.value), self.rounding)
+
+    def __str__(self) -> str:
+        return f"f* = {self.value:.12g} ({self.source})" + (f"; {self.note}" if self.note else "")
+
+
+def value_at(problem: Problem, point: Array) -> float:
+    """f, from the point alone."""
+    return float(problem.oracle.value(point) + problem.penalty.total(point))
+
+
+def find(f: Objective, problem: Problem, first: float, finest: float, seconds: float) -> Optimum:
+    """f* from the automatic method, good enough to measure the `finest` accuracy against."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        result = solve(f, tol=_TOL, max_time=seconds, progress=False)
+    value = min(result.fun, first)
+    if result.status is Status.NO_MINIMISER:
+        point = problem.point(result.x, result.intercept)
+        note = _no_minimiser(problem, point) or _NO_MINIMISER
+        if _falls_to_floor(problem, point, first):
+            return Optimum(problem.floor, first, Source.INFIMUM, note)
+        return Optimum(value, first, Source.BEST_SEEN, note)
+    if not problem.convex:
+        return Optimum(value, first, Source.BEST_SEEN, "f is not known to be convex")
+    if result.gap is None:
+        evidence = f"optimality residual {result.optimality:.1g}"
+        close = result.optimality**2 <= _SPARE**2 * finest  # f − f* goes as its square.
+    else:
+        evidence = f"duality gap {result.gap:.1g}"
+        close = result.gap <= _SPARE * finest * (first - value)
+    if result.success or close:
+        return Optimum(value, first, Source.CERTIFIED, evidence)
+    note = f"the solve for it ended {result.status}, with {evidence}"
+    return Optimum(value, first, Source.BEST_SEEN, note)
+
+
+def revised(optimum: Optimum, problem: Problem, point: Array, lowest: float) -> Optimum:
+    """The optimum once the runs are over. `lowest` is the least f that they reached, at `point`."""
+    if optimum.source is Source.GIVEN:
+        if lowest < optimum.value - optimum.error(1e-12):
+            note = f"a run went below the given {optimum.value:.12g}"
+            return Optimum(lowest, optimum.first, Source.BEST_SEEN, note)
+        return attrs.evolve(optimum, note=_no_minimiser(problem, point))
+    if optimum.source is Source.INFIMUM:
+        return optimum
+    return attrs.evolve(optimum, value=min(optimum.value, lowest))
+
+
+def _no_minimiser(problem: Problem, point: Array) -> str:
+    reason = problem.escape(problem.check(point, _TOL))
+    return "" if reason is None else f"{_NO_MINIMISER}: {reason}"
+
+
+def _falls_to_floor(problem: Problem, point: Array, first: float) -> bool:
+    """Whether f meets its lower bound along the ray through the point, to rounding level."""
+    if not (problem.floor > -math.inf and problem.expansion.nonnegative):
+        return False
+    level = problem.floor + EPSILON * (first - problem.floor)
+    return any(value_at(problem, factor * point) <= level for factor in np.geomspace(1, 1e9, 10))
