@@ -40,6 +40,8 @@ class Path:
     nit: Array
     method: str
     names: Sequence[Any] | None = None
+    round_trips: int = 0
+    """To a Dask scheduler, for the whole path."""
 
     @property
     def success(self) -> np.bool_:
@@ -190,5 +192,5 @@ class _Rows:
         x = self.x if len(done) == len(self.x) else self.x[done]
         return Path(
             self.strengths[done], x, intercept, fun, gap, optimality, columns[5], columns[6], nit,
-            self.method, self.oracle.names,
+            self.method, self.oracle.names, self.oracle.round_trips(),
         )  # fmt: skip

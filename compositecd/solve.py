@@ -94,6 +94,7 @@ def named_method(f: Objective, selector: Any, update: Any, acceleration: Any) ->
         return None
     method = Method.of(selector, update, acceleration)
     method.rule(f.expand())
+    f.smooth.require_steps()
     return method
 
 

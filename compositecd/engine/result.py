@@ -106,6 +106,8 @@ class Result:
     method: str
     names: Sequence[Any] | None = None
     """The columns' names, if X was a data frame."""
+    round_trips: int = 0
+    """How many graphs were sent to a Dask scheduler and waited for."""
 
     @property
     def success(self) -> bool:
@@ -123,5 +125,5 @@ class Result:
                 "intercept": np.round(self.intercept, 6),
                 "nit": self.nit,
                 "method": self.method,
-            }
+            } | ({"trips": self.round_trips} if self.round_trips else {})
             return "\n".join(f"{name:>10}: {value}" for name, value in rows.items())

@@ -58,6 +58,9 @@ class Smooth(Cache):
         """A bound on |∂²g/∂xᵢ²| everywhere. Without one, steps are found by backtracking."""
         return math.inf
 
+    def require_steps(self) -> None:
+        """Raise ValueError if g cannot be stepped along one coordinate, as named methods do."""
+
     def oracle(self, workers: Workers) -> Oracle:
         for method in ("value", "partial"):
             if getattr(type(self), method) is getattr(Cache, method):
@@ -121,6 +124,10 @@ class SmoothSum(Prepared):
     @property
     def shape(self) -> tuple[int, ...]:
         return max((term.shape for _, term in self.terms), key=len)
+
+    def require_steps(self) -> None:
+        for _, term in self.terms:
+            term.require_steps()
 
     def oracle(self, workers: Workers) -> Oracle:
         return SumOracle([(weight, term.oracle(workers)) for weight, term in self.terms])

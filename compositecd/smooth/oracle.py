@@ -129,6 +129,10 @@ class Oracle:
         """The same g from a summary of its data, if that pays over so many solves."""
         return None
 
+    def round_trips(self) -> int:
+        """How many graphs it has sent to a Dask scheduler and waited for."""
+        return 0
+
     def expanded(self, point: Array) -> Array:
         """A summary's point, as one of the oracle that it came from."""
         return point

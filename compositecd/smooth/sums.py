@@ -80,6 +80,9 @@ class SumOracle(Oracle):
     def leave(self, x: Array) -> Array:
         return self.leader.leave(x)
 
+    def round_trips(self) -> int:
+        return sum(term.round_trips() for term in self.terms)
+
     def restriction(self) -> Restriction:
         return _SumRestriction(self, [term.restriction() for term in self.terms])
 

@@ -54,7 +54,7 @@ class Outcome:
         return Result(
             *self.problem.decode(certificate.measurement.point), certificate.fun, certificate.gap,
             certificate.residual, self.status, self.message, self.nit, history, self.method,
-            oracle.names,
+            oracle.names, oracle.round_trips(),
         )  # fmt: skip
 
 

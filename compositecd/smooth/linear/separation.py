@@ -7,7 +7,9 @@ from compositecd.matrices.table import Table
 from compositecd.smooth.linear.rows import Rows
 from compositecd.smooth.losses.search import escapes
 
-_LARGEST = 2000  # Free coordinates, past which only a separation of all rows is looked for.
+LARGEST = 2000  # Free coordinates, past which only a separation of all rows is looked for.
+ONE_CLASS = "y has only one class (or only zeros), so the loss falls forever as the intercept grows"
+SEPARABLE = "the classes are linearly separable, so the loss falls forever as x grows"
 
 
 def explain(table: Table, rows: Rows, point: Array, up: Array, down: Array) -> str | None:
@@ -37,15 +39,13 @@ def explain(table: Table, rows: Rows, point: Array, up: Array, down: Array) -> s
         and ((pulls <= 0).all() or (pulls >= 0).all())
         and abs(sides(everywhere).mean()) == 1
     ):
-        return (
-            "y has only one class (or only zeros), so the loss falls forever as the intercept grows"
-        )
+        return ONE_CLASS
     z = predictions(point[free])
     if (z * pulls <= 0).all() and (z * sides(everywhere) > 0).all():
-        return "the classes are linearly separable, so the loss falls forever as x grows"
+        return SEPARABLE
     # Rows that a diverging direction has fitted have all but stopped pulling.
     fitted = slopes < 1e-3 * slopes.max()
-    if not fitted.any() or len(free) > _LARGEST:
+    if not fitted.any() or len(free) > LARGEST:
         return None
     side = np.zeros(len(slopes))
     side[fitted] = sides(fitted)
@@ -55,14 +55,22 @@ def explain(table: Table, rows: Rows, point: Array, up: Array, down: Array) -> s
     others[counted] = (side == 0) / len(side)
     gram = np.zeros((len(free), len(free)))
     design.add_gram(others, 1.0, 0, len(free), gram, table.workers)
-    length = design.columns.length[: len(free)]
-    values, vectors = np.linalg.eigh(gram / length / length[:, None])
-    null = vectors[:, values < 1e-13 * max(values[-1], 1.0)]
-    z = predictions(null @ (null.T @ (point[free] * length)) / length)
+    z = predictions(null_part(gram, design.columns.length[: len(free)], point[free]))
     size = np.abs(z).max()
     if size > 1e-3 and (np.where(side == 0, -np.abs(z), z * side) > -1e-7 * size).all():
-        return (
-            f"{(z * side > 1e-7 * size).sum()} rows can be separated from the rest, so the loss "
-            "keeps falling as some coefficients grow without limit"
-        )
+        return partly(int((z * side > 1e-7 * size).sum()))
     return None
+
+
+def null_part(gram: Array, length: Array, x: Array) -> Array:
+    """The part of x that the rows in `gram` do not see, for columns of these lengths."""
+    values, vectors = np.linalg.eigh(gram / length / length[:, None])
+    null = vectors[:, values < 1e-13 * max(values[-1], 1.0)]
+    return null @ (null.T @ (x * length)) / length  # type: ignore[no-any-return]
+
+
+def partly(count: int) -> str:
+    return (
+        f"{count} rows can be separated from the rest, so the loss keeps falling as some "
+        "coefficients grow without limit"
+    )

@@ -26,13 +26,13 @@ def summarise(source: TableOracle, origin: Measurement, solves: int) -> Oracle |
         source.data.weights.copy(), source.max_curvature, 0, size, gram, source.table.workers
     )
     free = source.shape[0]
-    return _Summary(source, origin, DenseSymmetric(free, read_only(gram)))
+    return Summary(source, origin, DenseSymmetric(free, read_only(gram)))
 
 
-class _Summary(QuadraticOracle):
+class Summary(QuadraticOracle):
     """Centring has uncoupled the intercept, which stays at its best value, so it is left out."""
 
-    def __init__(self, source: TableOracle, origin: Measurement, gram: DenseSymmetric) -> None:
+    def __init__(self, source: Oracle, origin: Measurement, gram: DenseSymmetric) -> None:
         super().__init__(gram, origin.gradient[: gram.size].copy(), origin.value)
         self.source, self.tail = source, origin.point[gram.size :]
         self.convex, self.floor = True, source.floor
@@ -48,6 +48,9 @@ class _Summary(QuadraticOracle):
 
     def decode(self, point: Array) -> tuple[Array, Any]:
         return self.source.decode(self.expanded(point))
+
+    def round_trips(self) -> int:
+        return self.source.round_trips()
 
     def expanded(self, point: Array) -> Array:
         return np.concatenate([point, self.tail])
