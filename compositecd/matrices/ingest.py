@@ -85,8 +85,17 @@ def recentred(matrix: Sparse, which: Array, means: Array) -> Matrix:
 
     shape = (matrix.rows, matrix.columns)
     X = scipy.sparse.csc_array((matrix.data, matrix.indices, matrix.starts.astype(int)), shape)
-    shift = scipy.sparse.csr_array((means, (np.zeros_like(which), which)), (1, matrix.columns))
-    return repaired(X - scipy.sparse.csc_array(np.ones((matrix.rows, 1))) @ shift)
+    amounts = np.zeros(matrix.columns)
+    amounts[which] = means
+    return repaired(shifted(X, amounts))
+
+
+def shifted(X: Any, amounts: Array) -> Any:
+    """A sparse X less an amount for each column. Only columns with an amount are filled."""
+    import scipy.sparse
+
+    ones = scipy.sparse.csc_array(np.ones((X.shape[0], 1)))
+    return X - ones @ scipy.sparse.csr_array(amounts[None])
 
 
 def _sparse(X: Any) -> Matrix:

@@ -7,12 +7,16 @@ import attrs
 import numpy as np
 
 from compositecd.arrays import Array, brief, numeric, read_only, require_finite, vector
+from compositecd.matrices import tiles
+from compositecd.matrices.chunks import is_dask, is_streamed
 from compositecd.matrices.frames import column_names
 from compositecd.matrices.ingest import as_table
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.joint.tasks import TasksOracle
 from compositecd.smooth.linear.data import Data
 from compositecd.smooth.linear.oracle import LinearOracle
+from compositecd.smooth.linear.streamed.inputs import Inputs
+from compositecd.smooth.linear.streamed.oracle import NO_COLUMNS, StreamedOracle
 from compositecd.smooth.losses.base import Loss
 from compositecd.smooth.losses.regression import Squared
 from compositecd.smooth.oracle import Oracle
@@ -46,6 +50,9 @@ class LinearModel(Prepared):
         for name in ("intercept", "standardize"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        if (inputs := self._streamed()) is not None:
+            object.__setattr__(self, "_shape", (inputs.X.shape[1],))
+            return
         data = self.data(check=True)
         object.__setattr__(self, "_shape", (data.X.shape[1], *data.outputs))
 
@@ -113,7 +120,33 @@ class LinearModel(Prepared):
         weights = weights / weights.max()
         return read_only(weights / weights.sum())
 
+    def _streamed(self) -> Inputs | None:
+        """The arrays, if X is to be read in chunks."""
+        if not is_streamed(self.X):
+            return None
+        if self._joint is None and (np.ndim(self.y) != 2 or np.shape(self.y)[1] == 1):
+            return Inputs.of(self.X, y=self.y, weights=self.weights, offset=self.offset)
+        if is_dask(self.X) or not tiles.is_plain(self.X):
+            raise ValueError(
+                "a loss that joins outputs or rows, or a y with several columns, cannot read X in "
+                "chunks: pass an array in memory, or a contiguous float32 or float64 memmap"
+            )
+        return None
+
+    def require_steps(self) -> None:
+        if is_streamed(self.X) and not tiles.has_columns(self.X):
+            raise ValueError(NO_COLUMNS)
+
     def oracle(self, workers: Workers) -> Oracle:
+        if (inputs := self._streamed()) is None:
+            return self._resident(workers)
+        resident = (lambda: self._resident(workers)) if tiles.has_columns(self.X) else None
+        return StreamedOracle(
+            inputs, self.loss, workers, intercept=bool(self.intercept),
+            standardize=bool(self.standardize), resident=resident,
+        )  # fmt: skip
+
+    def _resident(self, workers: Workers) -> Oracle:
         data = self.data()
         if self._joint is not None:
             return self._joint.oracle(data, workers)  # type: ignore[no-any-return]

@@ -1,0 +1,112 @@
+"""A matrix that is only ever read a range of rows at a time, with the vectors that go with it."""
+
+import functools
+import mmap
+from collections.abc import Iterable
+from typing import Any, Generic, TypeVar
+
+import attrs
+import numpy as np
+
+from compositecd.arrays import Array
+from compositecd.matrices import tiles
+from compositecd.workers import Workers
+
+T = TypeVar("T")
+
+LARGEST_COPY = 2**25
+"""The most entries of a memory-mapped X that are treated as an array in memory."""
+
+
+@attrs.frozen(eq=False)
+class Chunk:
+    start: int
+    """The number of its first row."""
+    X: Any
+    """An array or a well-formed CSC matrix. A job that does not read X may get None."""
+    vectors: dict[str, Array]
+
+    def take(self, rows: slice) -> "Chunk":
+        whole = self.X is None or rows.stop - rows.start == self.X.shape[0]
+        vectors = {name: vector[rows] for name, vector in self.vectors.items()}
+        return Chunk(self.start + rows.start, self.X if whole else self.X[rows], vectors)
+
+
+class Job(Generic[T]):
+    """One pass over all rows. It keeps nothing, so a lost chunk's share can simply be redone."""
+
+    __slots__ = ()
+
+    @property
+    def reads(self) -> bool:
+        """Whether it reads X, and not only the vectors."""
+        return True
+
+    def shares(self, chunk: Chunk) -> Iterable[T]:
+        """The results for successive parts of a chunk."""
+        raise NotImplementedError
+
+    def merge(self, left: T, right: T) -> T:
+        """The result for two sets of rows. Neither argument may be changed."""
+        raise NotImplementedError
+
+    def total(self, results: Iterable[T]) -> T:
+        return functools.reduce(self.merge, results)
+
+
+class Chunks:
+    rows: int
+    columns: int
+    lanes: int
+    """How many chunks are read at once."""
+    latency: float = 0.0
+    """What any pass costs beside its reading, in matrix entries."""
+    round_trips: int = 0
+
+    def run(self, job: Job[T]) -> T:
+        raise NotImplementedError
+
+    def subtract(self, amounts: Array) -> None:
+        """From now on, take these from the columns of sparse chunks."""
+        raise NotImplementedError
+
+
+class MappedChunks(Chunks):
+    """A file's rows, shared among threads that each read theirs in order."""
+
+    def __init__(self, X: Array, vectors: dict[str, Array], workers: Workers) -> None:
+        self.whole, self.workers = Chunk(0, X, vectors), workers
+        self.rows, self.columns = X.shape
+        self.lanes = workers.count
+
+    def run(self, job: Job[T]) -> T:
+        totals: dict[int, T] = {}
+
+        def task(lane: int, low: int, high: int) -> None:
+            for share in job.shares(self.whole.take(slice(low, high))) if low < high else ():
+                totals[lane] = job.merge(totals[lane], share) if lane in totals else share
+
+        self.workers.split(task, self.rows, self.rows * (40.0 + 4 * job.reads * self.columns))
+        return job.total(totals[lane] for lane in sorted(totals))
+
+
+def is_large_map(X: Any) -> bool:
+    """Whether X views a file, and is too large to copy. `np.asarray` hides a `memmap`'s class."""
+    if not isinstance(X, np.ndarray) or X.ndim != 2:
+        return False
+    if X.size <= LARGEST_COPY and len(X) <= tiles.LONGEST:
+        return False
+    while isinstance(X, np.ndarray | memoryview):
+        X = X.obj if isinstance(X, memoryview) else X.base
+    return isinstance(X, mmap.mmap)
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__") and hasattr(X, "ndim")
+
+
+def is_streamed(X: Any) -> bool:
+    """Whether X must be read in chunks. The kernels read contiguous columns of any file as is."""
+    return is_dask(X) or (
+        is_large_map(X) and not (tiles.has_columns(X) and len(X) <= tiles.LONGEST)
+    )
