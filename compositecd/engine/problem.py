@@ -112,7 +112,8 @@ class Problem:
         size = abs(value) + (abs(floor) if height < math.inf else 0.0)
         h, gap, share, residual, rounding, worst = examine(
             penalty or self.penalty, at.point, at.gradient, at.squares, self.curvature(at),
-            at.energy, min(height, size) if self.dual else -1.0, at.imbalance, gap_below, self._live,
+            at.energy, min(height, size) if self.dual else -1.0, at.imbalance, gap_below,
+            self._live,
         )  # fmt: skip
         fun = value + h
         if not abs(fun) < math.inf:

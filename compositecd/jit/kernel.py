@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from compositecd.jit.parts import Part, PythonOnly, Record, array_kind, mirror_of
+from compositecd.jit.parts import Part, PythonOnly, array_kind, mirror_of
 from compositecd.jit.source import routine
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,6 +21,7 @@ _interpreting = contextvars.ContextVar(
 )
 _SCALARS: dict[type, type] = {float: float, np.float64: float, bool: bool, np.bool_: bool}
 _SCALARS |= dict.fromkeys((int, np.int64, np.int32, np.uint32), int)
+_LAYOUT_FLAGS = 0x401  # NumPy's bits for C-contiguous and writeable.
 _reported: set[object] = set()
 
 
@@ -59,43 +60,40 @@ def kernel(function: F) -> F:
     def call(*arguments: Any) -> Any:
         if _interpreting.get():
             return function(*arguments)
-        kinds: list[Any] = []
-        words = []
-        mirrors = []
-        for argument in arguments:
-            kind = _SCALARS.get(type(argument))
-            if kind is not None:
-                kinds.append(kind)
-                words.append(argument)
+        key: list[Any] = []
+        words, mirrors = list(arguments), []
+        for position, argument in enumerate(arguments):
+            cls = type(argument)
+            if cls in _SCALARS:
+                key.append(cls)
             elif isinstance(argument, np.ndarray):
-                if not argument.flags.c_contiguous:
-                    return function(*arguments)
-                kinds.append(array_kind(argument))
-                words.append(argument)
+                key += argument.dtype, argument.ndim, argument.flags.num & _LAYOUT_FLAGS
             else:
-                mirror = argument._mirror if isinstance(argument, Record) else None
-                if mirror is None:
-                    try:
-                        mirrors.append(mirror := mirror_of(argument))
-                    except PythonOnly:
-                        break
-                kinds.append(mirror.layout)
-                words.append(mirror.address)
-        else:
-            key = tuple(kinds)
-            try:
-                entry = entries[key]
-            except KeyError:
-                entry = entries[key] = _entry(function, key)
-            if entry is not None:
-                return entry(*words)
-        return function(*arguments)
+                try:
+                    mirror = getattr(argument, "_mirror", None) or mirror_of(argument)
+                except PythonOnly:
+                    return function(*arguments)
+                mirrors.append(mirror)  # A frozen part's mirror must outlive the call.
+                key.append(mirror.layout)
+                words[position] = mirror.address
+        try:
+            entry = entries[tuple(key)]
+        except KeyError:
+            entry = entries[tuple(key)] = _entry(function, arguments)
+        return function(*arguments) if entry is None else entry(*words)
 
     call.py_func = function  # type: ignore[attr-defined]
     return cast(F, call)
 
 
-def _entry(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Callable[..., Any] | None:
+def _entry(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any] | None:
+    if not all(each.flags.c_contiguous for each in arguments if isinstance(each, np.ndarray)):
+        return None
+    kinds = tuple(
+        _SCALARS.get(type(each))
+        or (array_kind(each) if isinstance(each, np.ndarray) else mirror_of(each).layout)
+        for each in arguments
+    )
     with _no_collection():
         from compositecd.jit import cache
 

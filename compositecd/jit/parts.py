@@ -17,6 +17,7 @@ from compositecd.jit.source import Members, digest, members, routine
 T = TypeVar("T")
 
 _WORDS = {float: ctypes.c_double, int: ctypes.c_int64, bool: ctypes.c_int64}
+_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
 
 class Part:
@@ -76,6 +77,7 @@ class Layout:
     members: Members
     kinds: dict[str, Any]
     """By field: float, int, bool, an array's kind, a Layout, NoneType, or a str or Routine."""
+    numbers: list[str]
     mutable: bool
     structure: Any
 
@@ -109,42 +111,50 @@ def mirror_of(part: Part) -> Mirror:
     if not part.compiled:
         raise PythonOnly
     cls: Any = type(part)
-    kinds, words, owned = {}, [], {}
-    for name, declared in _declared(cls) or [
-        (name, None) for name in getattr(part, "__dict__", ())
-    ]:
+    declared = _declared(cls) or dict.fromkeys(getattr(part, "__dict__", ()))
+    kinds, words, owned = [], [], {}
+    for name, annotated in declared.items():
         value = getattr(part, name)
-        kind, word, owned[name] = _field(value, declared)
-        if kind is not None:
-            kinds[name] = kind
+        kind: Any = type(value)
+        if kind is float or kind is int:  # The commonest case, without a call.
+            kinds.append(annotated or kind)
+            words.append(value)
+        else:
+            kind, word, owned[name] = _field(value, annotated)
+            kinds.append(kind)
             words.append(word)
     code = members(cls)
-    key = (code.digest, cls.__name__, *kinds.items())
-    layout = _layouts.get(key) or _layouts.setdefault(key, _layout(cls, code, kinds))
+    key = (code.digest, cls.__name__, *declared, *kinds)
+    layout = _layouts.get(key) or _layouts.setdefault(
+        key, _layout(cls, code, dict(zip(declared, kinds, strict=True)))
+    )
+    if None in kinds:
+        words = [word for word, kind in zip(words, kinds, strict=True) if kind is not None]
     structure = layout.structure(*words)
     mirror = Mirror(layout, structure, ctypes.addressof(structure), owned)
     if mutable:
         fields = vars(part)
         if fields.setdefault("_mirror", mirror) is not mirror:  # Another thread got there first.
             return mirror_of(part)
-        for name, kind in kinds.items():
-            if kind is float or kind is int or kind is bool:
-                del fields[name]
+        for name in layout.numbers:
+            del fields[name]
     return mirror
 
 
 @functools.lru_cache(maxsize=1024)
-def _declared(cls: type) -> list[tuple[str, type | None]]:
+def _declared(cls: type) -> dict[str, type | None]:
     """Each attrs field, with float where that is its annotation, so that 1 compiles as 1.0."""
     fields = attrs.fields(cls) if attrs.has(cls) else ()
-    return [(field.name, float if field.type in (float, "float") else None) for field in fields]
+    return {field.name: float if field.type in (float, "float") else None for field in fields}
 
 
 def _field(value: Any, declared: type | None) -> tuple[Any, Any, Any]:
     """Return a field's kind (None if compiled code cannot read it), word and referent."""
     cls = type(value)
-    if cls is np.ndarray and value.flags.c_contiguous and value.dtype.char in "?bBiIlLqQfd":
-        return array_kind(value), id(value), value
+    if cls is np.ndarray:
+        flags, dtype = value.flags, value.dtype
+        if flags.c_contiguous and dtype in _DTYPES:
+            return (dtype, value.ndim, flags.writeable), id(value), value
     if cls is float or cls is int or cls is bool:
         return declared or cls, value, None
     if isinstance(value, Part):
@@ -159,8 +169,9 @@ def _field(value: Any, declared: type | None) -> tuple[Any, Any, Any]:
     if isinstance(value, np.ndarray) or (
         isinstance(value, list | tuple) and all(isinstance(v, int | float) for v in value)
     ):
-        array = np.array(value, order="C")
-        if array.dtype.char in "?bBiIlLqQfd":
+        array = np.asarray(value)
+        array = np.array(array, array.dtype.newbyteorder("="), order="C")
+        if array.dtype in _DTYPES:
             array.flags.writeable = False  # Writes to this copy would be lost.
             return _field(array, None)
     if hasattr(getattr(value, "py_func", value), "__closure__") and not hasattr(value, "__self__"):
@@ -169,10 +180,12 @@ def _field(value: Any, declared: type | None) -> tuple[Any, Any, Any]:
 
 
 def _layout(cls: type, code: Members, kinds: dict[str, Any]) -> Layout:
+    kinds = {name: kind for name, kind in kinds.items() if kind is not None}
     words = [(name, _WORDS.get(kind, ctypes.c_int64)) for name, kind in kinds.items()]
     structure: Callable[..., Any] = type("Words", (ctypes.Structure,), {"_fields_": words})
     name = f"{cls.__name__}_{digest(code.digest, {k: describe(v) for k, v in kinds.items()})}"
-    return Layout(name, code, kinds, issubclass(cls, Record), structure)
+    numbers = [field for field, kind in kinds.items() if kind in _WORDS]
+    return Layout(name, code, kinds, numbers, issubclass(cls, Record), structure)
 
 
 def describe(kind: Any) -> str:

@@ -74,10 +74,10 @@ def routine(function: Any, callers: tuple[Any, ...] = ()) -> Routine:
 
 
 def members(cls: type) -> Members:
-    snapshots = _builtin_snapshots if is_builtin(cls) else _user_snapshots
-    found: Members | None = snapshots.get(cls)
+    found: Members | None = _builtin_snapshots.get(cls) or _user_snapshots.get(cls)
     if found is not None:
         return found
+    snapshots = _builtin_snapshots if is_builtin(cls) else _user_snapshots
     visible = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
     methods, properties, constants = {}, {}, {}
     for name, value in visible.items():

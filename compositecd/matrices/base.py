@@ -18,14 +18,6 @@ class Columns(jit.Record):
 
 
 @jit.record
-class GramScratch(jit.Record):
-    """One thread's part of a Gram matrix: the lower triangle, for columns of unit length."""
-
-    product: Array
-    tile: Array
-
-
-@jit.record
 class Matrix(jit.Record):
     """A matrix, for one solve. Its passes cover rows `low` to `high`, so threads can share them.
 
@@ -76,9 +68,12 @@ class Matrix(jit.Record):
 
     def gram(
         self, columns: Columns, c: Array, first: int, last: int, low: int, high: int,
-        scratch: GramScratch,
+        product: Array, tile: Array,
     ) -> None:  # fmt: skip
-        """Add rows `first` to `last` of Xᵀ diag(c) X to `scratch`, the column of ones included."""
+        """Add rows `first` to `last` of Xᵀ diag(c) X, the column of ones included.
+
+        `product` gets the lower triangle, for columns of unit length. `tile` is scratch.
+        """
         raise NotImplementedError
 
     def dot(self, column: int, centre: float, v: Array, total: float) -> float:

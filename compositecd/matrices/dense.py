@@ -6,7 +6,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, read_only
-from compositecd.matrices.base import Columns, GramScratch, Matrix
+from compositecd.matrices.base import Columns, Matrix
 
 _SSYRK, _DSYRK = jit.Fortran("ssyrk"), jit.Fortran("dsyrk")
 _SGEMM, _DGEMM = jit.Fortran("sgemm"), jit.Fortran("dgemm")
@@ -21,9 +21,8 @@ class Dense(Matrix):
 
     def gram(
         self, columns: Columns, c: Array, first: int, last: int, low: int, high: int,
-        scratch: GramScratch,
+        product: Array, tile: Array,
     ) -> None:  # fmt: skip
-        tile, product = scratch.tile, scratch.product
         height = len(tile) // last
         for start in range(low, high, height):
             rows = min(height, high - start)

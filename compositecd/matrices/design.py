@@ -4,11 +4,11 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array
-from compositecd.matrices.base import Columns, GramScratch, Matrix
+from compositecd.matrices.base import Columns, Matrix
 from compositecd.matrices.sparse import summed
 from compositecd.workers import Workers
 
-_TILE_BYTES = 2**19
+_TILE_ENTRIES = 2**17
 
 
 @jit.record
@@ -113,28 +113,28 @@ class Design(jit.Record):
         The sum of c should be near 1, so that `single` precision neither overflows nor
         underflows. With a `stride`, it is estimated from one in so many runs of rows.
         """
-        matrix = self.matrix
-        dtype = np.dtype(np.float32 if single and matrix.dense else float)
+        matrix, rows = self.matrix, len(c)
+        dtype = np.float32 if single and matrix.dense else np.float64
         work = matrix.gram_cost(self.columns.index[:last]) * (1 - (first / last) ** 2) / stride
-        height = min(matrix.rows, max(256, _TILE_BYTES // (dtype.itemsize * last)))
-        scratches = [
-            GramScratch(
-                np.zeros((last, last), dtype), np.empty(matrix.dense * height * last, dtype)
-            )
+        room = matrix.dense * last * min(rows, max(256, _TILE_ENTRIES // last))
+        lanes = [
+            (np.zeros((last, last), dtype), np.empty(room, dtype))
             for _ in range(workers.lanes(work))
         ]
 
         def task(lane: int, low: int, high: int) -> float:
-            return self._gram(c, first, last, low, high, stride, scratches[lane])
+            return self._gram(c, first, last, low, high, stride, *lanes[lane])
 
-        seen = sum(workers.split(task, matrix.rows, work))
-        for scratch in scratches:
-            _unpack(scratch.product, self.columns.length, scale * matrix.rows / seen, first, out)
+        seen = sum(workers.split(task, rows, work))
+        product = lanes[0][0]
+        for other, _ in lanes[1:]:
+            product[first:] += other[first:]
+        _unpack(product, self.columns.length, scale * rows / seen, first, out)
 
     @jit.kernel
     def _gram(
         self, c: Array, first: int, last: int, low: int, high: int, stride: int,
-        scratch: GramScratch,
+        product: Array, tile: Array,
     ) -> int:  # fmt: skip
         run = self.matrix.rows if stride == 1 else 128 if self.matrix.dense else 1024
         seen = 0
@@ -142,7 +142,7 @@ class Design(jit.Record):
             start, stop = max(begin, low), min(begin + run, high)
             if start >= stop:
                 continue
-            self.matrix.gram(self.columns, c, first, last, start, stop, scratch)
+            self.matrix.gram(self.columns, c, first, last, start, stop, product, tile)
             seen += stop - start
         return seen
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array
-from compositecd.matrices.base import Columns, GramScratch, Matrix
+from compositecd.matrices.base import Columns, Matrix
 
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(k) for k in (1, 2, 3, 4))
 _ENTRY_COST = 3.0  # In dense entries.
@@ -132,9 +132,8 @@ class Sparse(Matrix):
 
     def gram(
         self, columns: Columns, c: Array, first: int, last: int, low: int, high: int,
-        scratch: GramScratch,
+        product: Array, tile: Array,
     ) -> None:  # fmt: skip
-        product = scratch.product
         sums = np.zeros(last)
         spans = np.zeros((last, 2), np.uint64)
         for j in range(last):

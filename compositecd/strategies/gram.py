@@ -17,6 +17,7 @@ from compositecd.strategies.sweeps import Accuracy, Sweeper
 
 _FRESH = 0.08  # The relative error to expect of a step with a new Hessian.
 _CORRECTIONS = 8
+_CHEAP, _FAR = 0.2, 30.0
 
 
 class GramModel(Model):
@@ -92,7 +93,8 @@ class GramModel(Model):
                 0.0,
             )
         hessian[first:size, :size] = 0.0
-        hessian[:first, first:size] = 0.0
+        if first:
+            hessian[:first, first:size] = 0.0
         made = restriction.add_hessian(first, hessian, self.roughness)
         if made:  # Rounding must not make a singular matrix indefinite.
             hessian.reshape(-1)[:: len(hessian) + 1][first:size] *= 1.0 + 2e-6
@@ -128,6 +130,9 @@ class GramModel(Model):
     def learn(self, at: Measurement, then: Measurement, remaining: float) -> None:
         restriction = self.restriction
         if (restriction.constant and self._made < 2) or not self.size:
+            return
+        if restriction.hessian_cost() < _CHEAP * OVERHEAD:  # Learning would cost as much.
+            self.size = 0 if remaining > _FAR else self.size
             return
         terms = self._terms[min(self._corrections, _CORRECTIONS)]
         error, ratio = _compare(self.state, at.point, at.gradient, then.point, then.gradient, terms)

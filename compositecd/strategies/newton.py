@@ -63,6 +63,7 @@ class Newton:
             return math.inf
         self._regret += _REGRET * max(with_rows - with_gram, 0.0)
         self.model = self.rows
+        gram.size *= restriction.constant  # The rows are about to get other weights.
         return building + crawling * gram.sweep_cost(support)
 
     def minimise(

@@ -224,8 +224,8 @@ class _LinearRestriction(Restriction):
         whole = oracle.table.design
         self.constant, self.rank = oracle.quadratic, oracle.count
         self.survey_cost = whole.matrix.entries(whole.columns.index)
-        self.batch = int(
-            np.clip(2**23 // max(oracle.count, oracle.size), 1, 16 if whole.matrix.dense else 8)
+        self.batch = min(
+            2**23 // max(oracle.count, oracle.size) + 1, 16 if whole.matrix.dense else 8
         )
         self.design: Any = None
         self.c = np.empty(oracle.count)
@@ -306,9 +306,8 @@ class _LinearRestriction(Restriction):
         )
         if stride == 1:
             return int(single)
-        diagonal = out.reshape(-1)[:: len(out) + 1][
-            first:size
-        ]  # The sample can miss a rare column.
+        # The sample can miss a rare column.
+        diagonal = out.reshape(-1)[:: len(out) + 1][first:size]
         np.maximum(diagonal, 0.3 * self.level * self.squares[first:], out=diagonal)
         return 2
 

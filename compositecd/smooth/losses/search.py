@@ -73,7 +73,7 @@ def best_constant(loss: Loss, y: Array, weights: Array, offset: Array, stride: i
         share = near_slope / (near_slope - far_slope)
         previous, x = x, near + (far - near) * (share if 1e-3 < share < 0.999 else 0.5)
         slope = _slope(loss, y, weights, offset, stride, x)
-        if slope == 0.0 or abs(x - previous) <= 1e-9 * abs(x):
+        if slope == 0.0 or abs(x - previous) <= 1e-7 * abs(x):
             break
         if slope * near_slope > 0.0:
             near, near_slope, far_slope, kept = x, slope, far_slope * (0.5 if kept > 0 else 1.0), 1
