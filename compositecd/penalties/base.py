@@ -11,6 +11,7 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array, brief
 from compositecd.blocks import indices, partition
+from compositecd.domain import guard_methods
 from compositecd.penalties import numeric
 from compositecd.penalties.audit import audited, audited_group
 from compositecd.penalties.terms import Expansion
@@ -26,6 +27,10 @@ class Penalty(jit.Part):
 
     convex: ClassVar[bool] = True
     """False for a nonconvex penalty, which must write `prox`. A spot check also looks for this."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        guard_methods(cls)
 
     def value(self, x: float, i: int) -> float:
         """hᵢ(x), or infinity where x is not allowed."""

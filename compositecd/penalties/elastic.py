@@ -8,7 +8,7 @@ import numpy as np
 
 from compositecd.arrays import Array, brief, numeric, read_only, require_finite, within
 from compositecd.penalties.base import Penalty, per_coordinate
-from compositecd.penalties.separable import LOWER, shrink
+from compositecd.penalties.separable import LOWER, UPPER, shrink
 from compositecd.penalties.terms import Expansion
 from compositecd.penalties.weights import SAME_ARRAY, holding, scaled, weight, weights_field
 
@@ -123,7 +123,9 @@ class Box(_Tabulated):
     def table(self, shape: tuple[int, ...]) -> Array:
         lower = per_coordinate("Box's lower", self.lower, shape)
         upper = per_coordinate("Box's upper", self.upper, shape)
-        return np.stack(np.broadcast_arrays(0.0, 0.0, lower, upper), axis=1)
+        table = np.zeros((max(len(lower), len(upper)), 4))
+        table[:, LOWER], table[:, UPPER] = lower, upper
+        return table
 
 
 @attrs.frozen

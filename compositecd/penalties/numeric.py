@@ -30,24 +30,69 @@ def prox(penalty: Any, v: float, step: float, i: int) -> float:
         origin = _inside(penalty, v, i)
         here = penalty.value(origin, i)
     scale = max(abs(v), abs(origin))
-    nudge = _NUDGE * (scale if scale > 0.0 else 1.0)
     for side in (math.copysign(1.0, v - origin), -math.copysign(1.0, v - origin)):
-        pull = side * (v - origin) - step * (penalty.value(origin + side * nudge, i) - here) / nudge
+        nudge = _NUDGE * scale if scale > 0.0 else 1e-30
+        rise = penalty.value(origin + side * nudge, i) - here
+        while abs(rise) < 1e-9 * abs(here) and nudge * nudge < 1e-14 * step * abs(here):
+            nudge *= 100.0  # It was lost in the rounding of h's own value.
+            rise = penalty.value(origin + side * nudge, i) - here
+        pull = side * (v - origin) - step * rise / nudge
         if pull > 0.0:
-            return _search(penalty, v, step, i, origin, side, pull)
+            x = _search(penalty, v, step, i, origin, side, pull, nudge)
+            return _sharpened(penalty, v, step, i, x)
     return origin
 
 
+def _sharpened(penalty: Any, v: float, step: float, i: int, x: float) -> float:
+    """x, or a kink beside it, which differences blur: where the tangents on its two sides meet."""
+    width, kink = 2.0 * _DIFFERENCE * abs(x), x
+    if not 1e-280 < width < math.inf:
+        return x
+    low = high = 0.0
+    for attempt in range(2):
+        below, above = penalty.value(kink - width, i), penalty.value(kink + width, i)
+        left = (below - penalty.value(kink - 2.0 * width, i)) / width
+        right = (penalty.value(kink + 2.0 * width, i) - above) / width
+        if not right - left > 1e-3 * abs(right):
+            if attempt == 0:
+                return x
+            break
+        if attempt == 0:
+            low, high = left, right
+        shift = (below - above + (left + right) * width) / (right - left)
+        kink += shift if abs(shift) <= width else 0.0
+        width *= 1e-3
+    if not high - low < math.inf:
+        return x
+    level = penalty.value(x, i)
+    candidate = min(max(_rounded(kink), v - step * high), v - step * low)
+    rise = penalty.value(candidate, i) - level - 1e-15 * abs(level)
+    noise = 1e-15 * abs(x * (v - x))
+    better = step * rise + (candidate - x) * (0.5 * (candidate + x) - v) <= noise
+    return candidate if better else x
+
+
+def _rounded(x: float) -> float:
+    """The short decimal that x is within rounding error of, if there is one."""
+    power = 9.0 - math.floor(math.log10(abs(x)))
+    if power >= 0.0:
+        short = math.floor(x * 10.0**power + 0.5) / 10.0**power
+    else:
+        short = math.floor(x / 10.0**-power + 0.5) * 10.0**-power
+    return short if abs(short - x) <= 1e-13 * abs(x) else x
+
+
 def _search(
-    penalty: Any, v: float, step: float, i: int, origin: float, side: float, pull: float
-) -> float:
+    penalty: Any, v: float, step: float, i: int, origin: float, side: float, pull: float,
+    nudge: float,
+) -> float:  # fmt: skip
     """Find where the pull vanishes, by the Illinois method with bisection as a safeguard."""
     near, near_pull = origin, pull
     x = far = origin + side * pull * (1.0 + _NUDGE)  # Convexity puts the answer no further out.
     far_pull, kept = -math.inf, 0
     for attempt in range(200):
-        # Differences shrink with the bracket, so that a kink away from zero is found exactly.
-        width = _DIFFERENCE * abs(x - origin) + 1e-15 * abs(x)
+        # Differences shrink with the bracket, so that a bound is found exactly.
+        width = max(_DIFFERENCE * abs(x - origin), nudge) + 1e-15 * abs(x)
         width = min(width, max(0.1 * abs(far - near), 4e-16 * abs(x)))
         slope = _slope(penalty, x, width, i, math.nan)
         if slope != slope:  # x is outside the domain, or at its edge.
@@ -69,6 +114,9 @@ def _search(
             kept = -1
         share = near_pull / (near_pull - far_pull)
         x = near + (far - near) * (share if 0.0 < share < 1.0 and attempt % 4 < 3 else 0.5)
+        inner = max(abs(near - origin), nudge)
+        if attempt % 2 and abs(far - origin) > 1e12 * inner:  # A very long step.
+            x = origin + side * math.sqrt(inner) * math.sqrt(abs(far - origin))
         if x == near or x == far:
             x = near + 0.5 * (far - near)
             if x == near or x == far:

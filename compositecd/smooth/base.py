@@ -67,6 +67,11 @@ class Smooth(Cache):
                 raise TypeError(f"{type(self).__name__} must define {method}; or use cd.Function")
         return CustomOracle(self, bounded=type(self).lipschitz is not Smooth.lipschitz)
 
+    @classmethod
+    def merged(cls, terms: list[tuple[float, Any]]) -> Smooth | None:
+        """One part for this weighted sum of the class's instances, if there is one."""
+        return None
+
     def __call__(self, x: Any, intercept: Any = None) -> float:
         return Objective(self)(x, intercept)
 
@@ -130,7 +135,12 @@ class SmoothSum(Prepared):
             term.require_steps()
 
     def oracle(self, workers: Workers) -> Oracle:
-        return SumOracle([(weight, term.oracle(workers)) for weight, term in self.terms])
+        terms = list(self.terms)
+        for kind in {type(term) for _, term in terms}:
+            alike = [each for each in terms if type(each[1]) is kind]
+            if len(alike) > 1 and (merged := kind.merged(alike)) is not None:
+                terms = [(1.0, merged), *(each for each in terms if type(each[1]) is not kind)]
+        return SumOracle([(weight, term.oracle(workers)) for weight, term in terms])
 
     def __repr__(self) -> str:
         return " + ".join(f"{w:g} * {term!r}" if w != 1 else repr(term) for w, term in self.terms)

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from compositecd.arrays import Array, at_least, number, numeric
+from compositecd.domain import leaves_domain
 from compositecd.smooth.base import Smooth
 from compositecd.smooth.cache import Cache
 from compositecd.smooth.opaque import OpaqueOracle
@@ -62,8 +63,8 @@ class _FunctionOracle(OpaqueOracle):
     def value(self, point: Array) -> float:
         try:
             result = self.function.value(point.copy())
-        except (ArithmeticError, ValueError) as error:
-            if not (self._started and _leaves_domain(error)):
+        except Exception as error:
+            if not (self._started and leaves_domain(error)):
                 raise
             return math.inf
         if not isinstance(result, float):
@@ -142,6 +143,11 @@ class _FunctionOracle(OpaqueOracle):
             self.audit(measurement, "derivative")
         return measurement
 
+    def advise(self, squares: Array) -> bool:
+        if not self.numeric:
+            self.squares = squares.copy()
+        return True
+
     def confirm(self, measurement: Measurement) -> Measurement:
         """Estimate each coordinate's curvature in a few gradient calls, whatever its units.
 
@@ -186,13 +192,6 @@ class _FunctionOracle(OpaqueOracle):
         if not self.numeric:  # Rules step by 1/squares, so these should not fall short.
             squares = self._curvatures(at, _PROBES)
         return Start(_FunctionCache(self), point.copy(), squares.copy(), guaranteed=False)
-
-
-def _leaves_domain(error: Exception) -> bool:
-    """Whether `math` or a factorisation has raised where NumPy would give NaN or infinity."""
-    return isinstance(error, ArithmeticError | np.linalg.LinAlgError) or str(error).startswith(
-        ("math domain error", "expected a positive input", "expected a nonnegative input")
-    )
 
 
 class _FunctionCache(Cache):

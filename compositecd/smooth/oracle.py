@@ -111,6 +111,10 @@ class Oracle:
     def measure(self, point: Array) -> Measurement:
         raise NotImplementedError
 
+    def advise(self, squares: Array) -> bool:
+        """Offer a guess at `squares`, for use until `confirm`. Returns whether that is enough."""
+        return False
+
     def confirm(self, measurement: Measurement) -> Measurement:
         """The measurement with trustworthy `squares`, where those are costly."""
         return measurement

@@ -42,6 +42,12 @@ class Quadratic(Prepared):
     def size(self) -> int:
         return int(self.Q.shape[0])
 
+    @classmethod
+    def merged(cls, terms: list[tuple[float, Any]]) -> "Quadratic":
+        """Only the whole Q shows whether a sum is convex and bounded below."""
+        Q = sum(np.float64(weight) * term.Q for weight, term in terms)
+        return Quadratic(Q, sum(weight * term._linear() for weight, term in terms))
+
     def oracle(self, workers: Workers) -> Oracle:
         return _AnalysedOracle(symmetric(self.Q), self._linear())
 

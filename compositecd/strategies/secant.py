@@ -63,8 +63,16 @@ class SecantModel(Model):
         bent = self.pairs.add(at.point, at.gradient, then.point, then.gradient)
         self._pending, self.boost = False, 1.0 if bent else min(4.0 * self.boost, 1e100)
         if self._peak < math.inf and 0.0 < bent < 1e-6 * self._peak:
-            self._due, self._peak = 0, math.inf  # The end is near, so the residual needs units.
+            self._peak = math.inf  # The end is near, so the residual needs the right units.
+            if self.steps <= _FIRST_SURVEY and not self._advise(self.pairs):
+                self._due = 0
         self._peak = max(self._peak, bent)
+
+    def _advise(self, pairs: Pairs) -> bool:
+        oracle = self.restriction.oracle
+        if oracle.knows_squares:
+            return True
+        return oracle.advise(self.restriction.spread(pairs.diagonal))
 
     def _first_diagonal(self, at: Measurement) -> Array:
         """Known curvatures, raised if the first step would promise more than g has to give."""
@@ -72,7 +80,7 @@ class SecantModel(Model):
         if self.restriction.oracle.knows_squares:
             return diagonal
         slope = float(at.gradient @ (at.gradient / diagonal))
-        level = max(math.sqrt(slope), 0.5 * slope / at.energy if at.energy > 0 else 0.0)
+        level = max(math.sqrt(slope), 0.5 * slope / abs(at.value) if at.value else 0.0)
         return diagonal * (level if 0 < level < math.inf else 1.0)
 
     def _probe(self, at: Measurement) -> Array:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from compositecd import jit
 from compositecd.arrays import Array, vector
+from compositecd.domain import guard_methods
 
 
 class Loss(jit.Part):
@@ -21,6 +22,10 @@ class Loss(jit.Part):
     quadratic: ClassVar[bool] = False
     """True if `curvature` is one constant for all z and y."""
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        guard_methods(cls, "derivative", "curvature")
+
     def value(self, z: float, y: float) -> float:
         raise NotImplementedError("a loss must define value(z, y)")
 
@@ -30,8 +35,14 @@ class Loss(jit.Part):
 
     def curvature(self, z: float, y: float) -> float:
         """∂²value/∂z²."""
-        step = 10.0 * difference_step(z, y)
-        return (self.derivative(z + step, y) - self.derivative(z, y)) / ((z + step) - z)
+        step, here, curvature = 10.0 * difference_step(z, y), self.derivative(z, y), 0.0
+        for _ in range(6):  # A step over which the derivative changes much may be far too long.
+            rise, longer = self.derivative(z + step, y) - here, curvature
+            curvature = rise / ((z + step) - z)
+            if not abs(rise) > 0.1 * abs(here) or abs(curvature - longer) < 0.1 * abs(curvature):
+                break
+            step = max(0.003 * step, 1e-12 * abs(z))
+        return curvature
 
     def minimum(self, y: float) -> float:
         """A lower bound on value(·, y), best its infimum. NaN asks for a numerical search."""
@@ -57,20 +68,25 @@ def difference_step(z: float, y: float) -> float:
 
 def slope_of(loss: Loss, z: float, y: float) -> float:
     """The derivative from values, with a step that shrinks until they look like a parabola's."""
-    step, here = difference_step(z, y), loss.value(z, y)
+    step, here = 30.0 * difference_step(z, y), loss.value(z, y)
+    if abs(z - y) > 1e3 and abs(loss.value(z + step, y) - here) < 1e-7 * abs(here):
+        step = 2e-4 * abs(z - y)
     slope, steepest = math.nan, math.inf
     for _ in range(12):
         step = (z + step) - z
         up, down = loss.value(z + step, y) - here, loss.value(z - step, y) - here
         far_up, far_down = loss.value(z + 2 * step, y) - here, loss.value(z - 2 * step, y) - here
         size = abs(up) + abs(down)
-        if size > 2.0 * steepest * step:  # Only rounding error grows as the step shrinks.
+        if (
+            math.inf > size > 2.0 * steepest * step
+        ):  # Only rounding error grows as the step shrinks.
             break
         error = abs(up - 0.375 * far_up + 0.125 * far_down)
         error += abs(down - 0.375 * far_down + 0.125 * far_up)
         if error < math.inf:
             slope, steepest = (8.0 * (up - down) - far_up + far_down) / (12.0 * step), size / step
-        if error <= 1e-4 * size + 1e-14 * abs(here) or step < 1e-11 * abs(z):
+        slack = 1e-6 * size + 1e-4 * abs(up + down) + 1e-14 * abs(here)
+        if error <= slack < math.inf or step < 1e-11 * abs(z):
             break
         step *= 0.03
     return slope
