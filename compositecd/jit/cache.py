@@ -48,6 +48,9 @@ def entry_point(routine: Routine, kinds: tuple[Any, ...]) -> Callable[..., Any]:
             if result is None:
                 result = compile_kernel(routine, arguments)
                 _save(path, result)
+                # A callee needs its environment to raise an exception that holds run-time values.
+                for environment in result._find_referenced_environments():
+                    result.library.codegen.set_env(environment.env_name, environment)
             _loaded[key] = result
     return _loaded[key].entry_point  # type: ignore[no-any-return]
 
