@@ -90,6 +90,7 @@ def path(
     max_time: float | None = None,
     seed: int | None = 0,
     threads: int | None = None,
+    asynchronous: bool = False,
     progress: bool | None = None,
 ) -> Path:
     """Minimise f at each value of its penalty's `strength` field, with warm starts.
@@ -111,7 +112,7 @@ def path(
     """
     objective = as_objective(f)
     penalty_at, shape = family(objective.penalty, vary), objective.smooth.shape
-    method = named_method(objective, selector, update, acceleration)
+    method = named_method(objective, selector, update, acceleration, threads, asynchronous)
     monitor = budgeted(tol, max_epochs, max_updates, max_time, Bar(False, ""))
     grid = _strengths(strengths, min_ratio)
     size = len(grid) if isinstance(grid, np.ndarray) else grid

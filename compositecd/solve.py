@@ -35,6 +35,7 @@ def solve(
     max_time: float | None = None,
     seed: int | None = 0,
     threads: int | None = None,
+    asynchronous: bool = False,
     callback: Callable[[Progress], Any] | None = None,
     progress: bool | None = None,
 ) -> Result:
@@ -58,6 +59,8 @@ def solve(
         max_time: A budget in seconds.
         seed: Seeds `state.rng`. None takes fresh entropy.
         threads: How many threads share the passes over the data; by default, up to 8 cores.
+            Given with a named method, they also share its updates, with repeatable results.
+        asynchronous: Lets those threads update without waiting for one another.
         callback: Gets a `Progress` after each epoch or Newton step, and may raise StopIteration.
         progress: Whether to show a bar. By default, only on a terminal and after two seconds.
 
@@ -68,7 +71,7 @@ def solve(
         Interrupted: On Ctrl-C. It is a KeyboardInterrupt, and its `result` is the best so far.
     """
     objective = as_objective(f)
-    method = named_method(objective, selector, update, acceleration)
+    method = named_method(objective, selector, update, acceleration, threads, asynchronous)
     monitor = budgeted(tol, max_epochs, max_updates, max_time, Bar(progress, "solve"))
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be callable, not {callback!r}")
@@ -88,11 +91,17 @@ def solve(
     return result
 
 
-def named_method(f: Objective, selector: Any, update: Any, acceleration: Any) -> Method | None:
+def named_method(
+    f: Objective, selector: Any, update: Any, acceleration: Any, threads: Any, asynchronous: bool
+) -> Method | None:
     """The method that these name, if any. One that cannot work is refused before any compiling."""
-    if selector is None and update is None and acceleration is None:
+    named = not (selector is None and update is None and acceleration is None)
+    if asynchronous and (threads is None or not named):
+        raise ValueError("asynchronous=True needs threads, and a named selector or update rule")
+    if not named:
         return None
-    method = Method.of(selector, update, acceleration)
+    lanes = 1 if threads is None else count("threads", threads)
+    method = Method.of(selector, update, acceleration).on(lanes, bool(asynchronous))
     method.rule(f.expand())
     f.smooth.require_steps()
     return method

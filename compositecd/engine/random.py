@@ -13,6 +13,14 @@ _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _11, _27, _30, _31 = (np.uint64(bits) for bits in (11, 27, 30, 31))
 
 
+def seeds(seed: Any, count: int) -> Array:
+    """Independent 64-bit seeds from a user's one."""
+    try:
+        return np.random.SeedSequence(seed).generate_state(count, np.uint64)
+    except (TypeError, ValueError):
+        raise ValueError(f"seed must be None or an integer from 0 up, not {seed!r}") from None
+
+
 @jit.record
 class Generator(jit.Record):
     """`state.rng`: the solve's own seeded source of random numbers."""
@@ -21,7 +29,7 @@ class Generator(jit.Record):
 
     @classmethod
     def seeded(cls, seed: Any) -> "Generator":
-        return cls(np.random.SeedSequence(seed).generate_state(1, np.uint64))
+        return cls(seeds(seed, 1))
 
     def random(self) -> float:
         """A uniform float in [0, 1)."""

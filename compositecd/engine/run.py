@@ -1,20 +1,20 @@
 """One selector and one update rule, running on one problem."""
 
-import time
+import math
 from typing import Any
 
 import numpy as np
 
-from compositecd import jit
-from compositecd.arrays import Array
+from compositecd.arrays import Array, count
 from compositecd.engine.loop import FOREVER, iterate
 from compositecd.engine.monitor import Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.random import Generator
 from compositecd.engine.result import Status
-from compositecd.engine.state import NotFinite, State
-
-_SLICE_SECONDS = 0.05
+from compositecd.engine.state import Halted, NotFinite, OutOfRange, State
+from compositecd.engine.ticker import TICKER
+from compositecd.selectors.base import started_selector
+from compositecd.updates.base import started_rule
 
 
 class Run:
@@ -25,23 +25,33 @@ class Run:
         names: tuple[str, str],
     ) -> None:  # fmt: skip
         self.problem, self.names = problem, names
-        oracle = problem.oracle
-        self.state = State.of(oracle.start(point), problem.penalty, Generator.seeded(seed), oracle)
-        self.state.noise = 1e-13 * abs(self.state.value())
-        self.selector = _started(selector, self.state)
-        self.epoch = self.state.epoch = self.selector.epoch(self.state)
-        self.update = _started(update, self.state)
-        self.monotone = bool(update.monotone)
-        self.slice = 1
+        start = problem.oracle.start(point)
+        state = self.state = State.of(start, problem.penalty, Generator.seeded(seed))
+        state.belong(problem.oracle, problem.penalty_convex, bool(selector.scans))
+        self.selector = started_selector(selector, state)
+        self.epoch = state.epoch = count(f"{names[0]}'s epoch", self.selector.epoch(state))
+        self.update = started_rule(update, state)
+        self.monotone, self.guaranteed = bool(update.monotone), start.guaranteed
+        self.deadline = math.inf
+        """The `time.perf_counter` after which even a single long update is abandoned."""
         self.advance(0)  # Compile now, so that no timing includes it.
+
+    @property
+    def iteration(self) -> int:
+        return self.state.iteration
+
+    @property
+    def work(self) -> int:
+        return self.state.work
 
     def advance(self, selections: int, work: int = FOREVER) -> bool:
         """Run one slice towards these totals, and return whether either is reached."""
         state = self.state
-        stop = min(selections, state.iteration + self.slice)
-        began = time.perf_counter()
         try:
-            iterate(state, self.selector, self.update, stop, work)
+            TICKER.watch(state, self.deadline)
+            iterate(state, self.selector, self.update, selections, work)
+        except Halted:
+            return False
         except NotFinite:
             raise Stop(
                 Status.DIVERGED,
@@ -49,21 +59,23 @@ class Run:
                 "shorten its step, or check the parts that you wrote",
             ) from None
         except Exception as error:
-            raise self._explained(error) from error.__cause__
-        if state.iteration == stop < selections:
-            elapsed = time.perf_counter() - began
-            self.slice = max(1, min(8 * self.slice, int(self.slice * _SLICE_SECONDS / elapsed)))
+            self._explain(error)
+            raise
+        finally:
+            TICKER.release(state)
         return bool(state.iteration >= selections or state.work >= work)
 
-    def _explained(self, error: Exception) -> Exception:
-        who = self.names[self.state.culprit]
-        if isinstance(error, IndexError) and len(error.args) > 1:
-            error.args = (f"{who}: " + " ".join(map(str, error.args)),)
+    def _explain(self, error: Exception) -> None:
+        state = self.state
+        who = self.names[state.culprit]
+        if isinstance(error, OutOfRange):
+            error.args = (f"{who}: index {state.stray} is outside 0 to {state.stray_limit}",)
+        elif type(error) is TypeError and state.culprit == 0:
+            error.args = (f"{who}: {error}",)
         error.add_note(
             f"This arose while {who} ran, at selection {self.state.iteration}. Solve inside "
             "`with compositecd.interpreted():` for a Python traceback."
         )
-        return error
 
     def point(self) -> Array:
         """The update rule's answer so far, as the oracle's point."""
@@ -79,10 +91,3 @@ class Run:
     def rebuild(self) -> None:
         """Build the caches afresh, which clears their rounding errors and renews estimates."""
         self.state.rebuild()
-
-
-def _started(part: Any, state: State) -> Any:
-    started = part.start(state)
-    if not isinstance(started, jit.Part):
-        raise TypeError(f"{type(part).__name__}.start must return the part to run, such as a copy")
-    return started

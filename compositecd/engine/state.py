@@ -5,17 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import attrs
 import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, Index, Values, read_only
-from compositecd.blocks import take
+from compositecd.blocks import combine, inner, take
 from compositecd.eigen import spectral_radius
 from compositecd.engine.random import Generator
 from compositecd.penalties.separable import NO_STEP
 from compositecd.smooth.cache import Cache
-from compositecd.smooth.oracle import Start
+from compositecd.smooth.oracle import Oracle, Start
 
 TRAIL = 256
 LEAST_CONSTANT = 1e-250  # For a coordinate that g ignores, any positive constant is a bound.
@@ -24,6 +23,14 @@ _EIGEN_LIMIT = 128
 
 class NotFinite(ArithmeticError):
     """`State.set` was given NaN or infinity."""
+
+
+class OutOfRange(IndexError):
+    """An index was `State.stray`, which is not from 0 to `State.stray_limit`."""
+
+
+class Halted(Exception):
+    """An update was abandoned, because the solve is ending."""
 
 
 @jit.record
@@ -38,7 +45,7 @@ class State(jit.Record):
     smooth: Cache
     penalty: Any
     guaranteed: bool
-    """Whether `lipschitz` is a true bound, and not an estimate."""
+    """Whether `lipschitz` holds everywhere, and not only near x."""
     constants: Values
     writable: Array
     block_keys: Array
@@ -56,38 +63,63 @@ class State(jit.Record):
     """Which part is running: 0 for the selector, 1 for the update rule."""
     epoch: int = 0
     """The number of selections in an epoch. It is set before the update rule starts."""
-    oracle: Any = None
-    """What builds the caches, in a run of a named method."""
-    twins: set[State] = attrs.field(factory=set)
+    ticks: int = 0
+    """Counted up by another thread while the loop runs. The first one ends its slice."""
+    attended: int = 0
+    halted: bool = False
+    penalty_convex: bool = True
+    stray: int = 0
+    stray_limit: int = 0
 
     @classmethod
-    def of(cls, start: Start, penalty: Any, rng: Generator, oracle: Any = None) -> State:
+    def of(cls, start: Start, penalty: Any, rng: Generator) -> State:
         size = len(start.x)
-        return cls(
+        return (State if start.guaranteed else _Unbounded)(
             size, read_only(start.x), rng, start.cache, penalty, start.guaranteed,
             start.constants, start.x, np.zeros(size, int), np.empty(size), np.empty(TRAIL, int),
-            oracle=oracle,
         )  # fmt: skip
 
-    def twin(self) -> State:
-        """A second state at x, with its own caches. It runs as plain Python."""
-        twin = State.of(self._afresh(), self.penalty, self.rng, self.oracle)
-        twin.writable[:] = self.x
-        self.twins.add(twin)
-        return twin
+    # The next few methods run as plain Python, and only for a named method.
 
-    def _afresh(self) -> Start:
-        return self.oracle.start(self.oracle.leave(self.x))  # type: ignore[no-any-return]
+    def belong(self, oracle: Oracle, penalty_convex: bool, scans: bool) -> None:
+        """Learn where the caches come from, and whether the selector reads every partial."""
+        self.oracle, self.penalty_convex, self._scans = oracle, penalty_convex, scans
+        self._twins: list[State] = []
+        if scans:
+            self.smooth = self.smooth.for_scans(self.x, None)
+        self._gauge()
+
+    def twin(self) -> State:
+        """A second state at x, with its own caches, which `rebuild` also rebuilds."""
+        twin = State.of(self.oracle.start(self.oracle.leave(self.x)), self.penalty, self.rng)
+        twin.writable[:] = self.x
+        twin.belong(self.oracle, self.penalty_convex, False)
+        self._twins.append(twin)
+        return twin
 
     def rebuild(self) -> None:
         """Build the caches afresh, which clears their rounding errors and renews estimates."""
-        start = self._afresh()
-        self.smooth, self.constants = start.cache, start.constants
+        start = self.oracle.start(self.oracle.leave(self.x))
+        self.smooth = start.cache.for_scans(self.x, self.smooth) if self._scans else start.cache
+        self.constants = start.constants
         self.changes += TRAIL + 1  # Whatever follows the trail must start again.
         if not self.guaranteed:
             self.block_keys[:] = 0
-        for twin in self.twins:
+        self._gauge()
+        for twin in self._twins:
             twin.rebuild()
+
+    def _gauge(self) -> None:
+        noise = 1e-13 * abs(self.value())
+        self.noise = max(self.noise, noise if noise < math.inf else 0.0)
+
+    def attend(self) -> None:
+        """Answer Ctrl-C and `max_time`. Call it in any loop that can make one update long."""
+        if self.ticks != self.attended:
+            self.attended = self.ticks
+            jit.check_signals()
+        if self.halted:
+            raise Halted
 
     def check(self, i: Index) -> None:
         if isinstance(i, np.ndarray):
@@ -96,7 +128,12 @@ class State(jit.Record):
             for each in i:
                 self.check(each)
         elif not 0 <= i < self.n:
-            raise IndexError("coordinate", i, "is outside 0 to", self.n - 1)
+            self.reject(i, self.n)
+
+    def reject(self, i: int, count: int) -> None:
+        # An exception with numbers in it would cost every kernel time to compile.
+        self.stray, self.stray_limit = i, count - 1
+        raise OutOfRange
 
     @jit.kernel
     def partial(self, i: Index) -> Values:
@@ -112,7 +149,12 @@ class State(jit.Record):
 
     @jit.kernel
     def lipschitz(self, i: Index) -> float:
-        """A positive bound on g's curvature along i, or an estimate if not `guaranteed`."""
+        """A positive bound L on g's curvature along i: a proximal step under 2/L lowers f."""
+        return self.estimate(i)
+
+    @jit.kernel
+    def estimate(self, i: Index) -> float:
+        """`lipschitz` if that is `guaranteed`. Otherwise a typical curvature, which is cheaper."""
         self.check(i)
         if isinstance(i, np.ndarray):
             key = len(i)
@@ -130,7 +172,8 @@ class State(jit.Record):
         bound = np.empty((len(block), len(block)))
         trace, known = 0.0, len(block) > 1
         for k in range(len(block)):
-            trace += self.lipschitz(block[k])
+            self.attend()
+            trace += self.estimate(block[k])
             for m in range(k + 1 if known else 0):
                 bound[k, m] = self.smooth.coupling(block[k], block[m])
                 known = known and math.isfinite(bound[k, m])
@@ -173,7 +216,7 @@ class State(jit.Record):
     def subgradient(self, i: Index) -> Values:
         """The least subgradient of f along i. It is zero where no move along i helps."""
         partial = self.partial(i)
-        step = 1.0 / self.lipschitz(i) if self.penalty.grouped else 0.0
+        step = 1.0 / self.estimate(i) if self.penalty.grouped else 0.0
         return self.penalty.subgradient(take(self.x, i), partial, step, i)
 
     @jit.kernel
@@ -193,6 +236,12 @@ class State(jit.Record):
             return total
         return total + self.smooth_change(i, value)
 
+    def linear_change(self, i: Index, value: Values, partial: Values) -> float:
+        """What `change` would be if g were linear."""
+        old = take(self.x, i)
+        climb: float = self.penalty.value(value, i) - self.penalty.value(old, i)
+        return climb + inner(partial, combine(value, -1.0, old))
+
     def smooth_change(self, i: int, value: float) -> float:
         """How much g alone would rise, for one coordinate."""
         if value == self.x[i]:
@@ -207,17 +256,27 @@ class State(jit.Record):
         if isinstance(i, np.ndarray):
             hessian = np.empty((len(i), len(i)))
             for k in range(len(i)):
+                self.attend()
                 for m in range(k + 1):
                     hessian[k, m] = hessian[m, k] = self._second_partial(i[k], i[m])
             return hessian
         return self._second_partial(i, i)
+
+    def bend(self, i: Index) -> float:
+        """The trace of `curvature`."""
+        if isinstance(i, np.ndarray):
+            trace = 0.0
+            for each in i:
+                trace += self.curvature(each)
+            return trace
+        return self.curvature(i)  # type: ignore[no-any-return]
 
     def _second_partial(self, i: int, j: int) -> float:
         self.work += 1
         second = self.smooth.curvature(self.x, i, j)
         if second != second:
             old, before = self.x[i], self.partial(j)
-            reach = math.sqrt(self.noise / self.lipschitz(i)) if self.constants[i] > 0.0 else 0.0
+            reach = math.sqrt(self.noise / self.estimate(i)) if self.constants[i] > 0.0 else 0.0
             delta = max(1e-6 * abs(old), 10.0 * reach) or 1e-8
             if not self.penalty.allows(old + delta, i):
                 delta = -delta
@@ -241,3 +300,27 @@ class State(jit.Record):
 
     def members(self, i: Index) -> Index:
         return i
+
+
+class _Unbounded(State):
+    """The state for a g with no known bound on its curvature."""
+
+    @jit.kernel
+    def lipschitz(self, i: Index) -> float:
+        """A bound for the stretch from x that proximal steps of up to 2/L cover."""
+        if not isinstance(i, np.ndarray):
+            if self.penalty.grouped:  # One member of a group has no prox of its own.
+                return self.estimate(i)
+        here, partial = take(self.x, i), self.partial(i)
+        bound = max(self.bend(i), 1e-3 * self.estimate(i))
+        for _ in range(2000):
+            there = self.prox(combine(here, -2.0 / bound, partial), 2.0 / bound, i)
+            move = combine(there, -1.0, here)
+            if inner(move, move) == 0.0:
+                break
+            if inner(move, move) < math.inf:
+                rise = self.change(i, there) - self.linear_change(i, there, partial)
+                if rise <= 0.5 * bound * inner(move, move) + self.noise:
+                    break
+            bound *= 2.0
+        return bound

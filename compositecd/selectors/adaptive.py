@@ -60,7 +60,7 @@ class _Schedule(jit.Record, Irregular):
         now = take(state.whole.x, members)
         move = combine(now, -1.0, take(self.before, members))
         put(self.before, members, now)
-        gain = state.lipschitz(last) * inner(move, move)
+        gain = state.estimate(last) * inner(move, move)
         if state.iteration > state.n and self.average > 0.0:
             growth = math.exp(self.rate * min(gain / self.average - 1.0, 50.0))
             preference = self.preference[last] * growth

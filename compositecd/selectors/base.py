@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import attrs
+import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Index
@@ -17,6 +18,15 @@ class Selector(jit.Part):
     """Chooses the next coordinate or block. Subclass it with `@attrs.frozen`; write `select`."""
 
     __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def scans(self) -> bool:
+            """Set to True if it reads most partials on each selection, to have them kept."""
+
+    else:
+        scans = False
 
     def select(self, state: State) -> Index:
         """An integer in [0, state.n), or always an array of them."""
@@ -42,6 +52,46 @@ class Selector(jit.Part):
     def uniform(self) -> bool:
         """Whether it draws independently and evenly from `epoch` disjoint choices."""
         return False
+
+
+def started_selector(selector: Selector, state: State) -> Selector:
+    running = selector.start(state)
+    if not isinstance(running, Selector):
+        name = type(selector).__name__
+        raise TypeError(f"{name}.start must return the selector to run, such as a copy")
+    return running if jit.is_builtin(running) else _Checked(running)
+
+
+@attrs.frozen(eq=False)
+class _Checked(Selector):
+    """A user's selector, whose selections must be of the right type before a rule gets them."""
+
+    selector: Selector
+
+    def epoch(self, state: State) -> int:
+        return self.selector.epoch(state)
+
+    def select(self, state: State) -> Index:
+        return _selection(self.selector.select(state))
+
+
+def _selection(chosen: Any) -> Index:
+    # Each branch also compiles for what it refuses, so that no warning comes before the error.
+    if isinstance(chosen, np.ndarray):
+        block = np.empty(len(chosen), np.int64)
+        for k in range(len(chosen)):
+            block[k] = _integer(chosen[k])
+        return block
+    return _integer(chosen)
+
+
+def _integer(chosen: Any) -> int:
+    index, whole = 0, False
+    if isinstance(chosen, (int, np.int64, np.int32, np.int16, np.uint64, np.uint32, np.uint16)):
+        index, whole = int(chosen), not isinstance(chosen, bool)
+    if not whole:
+        raise TypeError("select must return an integer, or a one-dimensional array of them")
+    return index
 
 
 def scratch() -> Any:

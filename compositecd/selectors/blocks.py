@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import numbers
+import reprlib
+from collections.abc import Sized
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -10,12 +12,16 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, Index, brief, count
-from compositecd.blocks import Partition, norm, partition
-from compositecd.selectors.base import Selector
+from compositecd.blocks import Partition, norm, partition, take
+from compositecd.selectors.base import Selector, started_selector
 from compositecd.selectors.sweeps import Cyclic
 
 if TYPE_CHECKING:
     from compositecd.engine.state import State
+
+
+def _short(blocks: Any) -> str:
+    return brief(blocks) if hasattr(blocks, "shape") else reprlib.repr(blocks)
 
 
 @attrs.frozen(eq=False)
@@ -27,13 +33,15 @@ class Blocks(Selector):
     whose `partial` and `subgradient` are norms.
     """
 
-    blocks: Any = attrs.field(repr=brief)
+    blocks: Any = attrs.field(repr=_short)
     order: Selector = attrs.field(factory=Cyclic, validator=attrs.validators.instance_of(Selector))
     shuffle: bool = False
 
     def __attrs_post_init__(self) -> None:
         if isinstance(self.blocks, numbers.Number):
             count("Blocks' size", self.blocks)
+        elif not isinstance(self.blocks, Partition | Sized):
+            raise TypeError(f"Blocks takes a size, labels or lists of indices, not {self.blocks!r}")
 
     @property
     def deterministic(self) -> bool:
@@ -42,6 +50,10 @@ class Blocks(Selector):
     @property
     def uniform(self) -> bool:
         return self.order.uniform
+
+    @property
+    def scans(self) -> bool:
+        return self.order.scans
 
     def start(self, state: State) -> Selector:
         blocks, size = self.blocks, state.n
@@ -59,11 +71,13 @@ class Blocks(Selector):
         if self.shuffle:
             state.rng.shuffle(blocks.members)
         view: Any = BlockView(state, blocks)
-        return _Running(view, self.order.start(view))
+        return OnView(view, started_selector(self.order, view))
 
 
 @attrs.frozen(eq=False)
-class _Running(Selector):
+class OnView(Selector):
+    """Runs `order` on a view, and returns the coordinates that its choice stands for."""
+
     seen: Any
     order: Selector
 
@@ -81,11 +95,11 @@ class BlockView(jit.Record):
     """A state whose coordinates are the blocks of another."""
 
     inner: Any
-    blocks: Partition
+    blocks: Any
 
     @property
     def n(self) -> int:
-        return self.blocks.n
+        return self.blocks.n  # type: ignore[no-any-return]
 
     @property
     def iteration(self) -> Any:
@@ -104,7 +118,7 @@ class BlockView(jit.Record):
             for each in b:
                 self.check(each)
         elif not 0 <= b < self.n:
-            raise IndexError("block", b, "is outside 0 to", self.n - 1)
+            self.whole.reject(b, self.n)
 
     def members(self, b: Index) -> Any:
         self.check(b)
@@ -118,3 +132,20 @@ class BlockView(jit.Record):
 
     def lipschitz(self, b: Index) -> Any:
         return self.whole.lipschitz(self.members(b))
+
+    def estimate(self, b: Index) -> Any:
+        return self.whole.estimate(self.members(b))
+
+    def curvature(self, b: Index) -> Any:
+        return self.whole.bend(self.members(b))
+
+    @property
+    def x(self) -> Array:
+        """Each block's norm. It is computed on each use."""
+        x = np.empty(self.n)
+        for b in range(self.n):
+            x[b] = self._size(b)
+        return x
+
+    def _size(self, b: int) -> Any:
+        return norm(take(self.whole.x, self.members(b)))

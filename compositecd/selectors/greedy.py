@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import attrs
@@ -10,10 +11,12 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array, Index, at_least
 from compositecd.selectors.base import Irregular, Selector
-from compositecd.selectors.scores import RULES, Score, known_rule
+from compositecd.selectors.scores import Score, known_rule, score_for
 
 if TYPE_CHECKING:
     from compositecd.engine.state import State
+
+_NEVER = -(2**40)
 
 
 @attrs.frozen
@@ -28,11 +31,19 @@ class Greedy(Irregular):
 
     rule: str = attrs.field(default="subgradient", validator=known_rule)
 
+    scans = True
+
     def start(self, state: State) -> Selector:
-        score = RULES[self.rule]
-        if state is state.whole and state.n > 256 and 0 < _widest(state) < state.n // 32:
-            leaves = 1 << (state.n - 1).bit_length()
+        score, n = score_for(self.rule, state), state.n
+        if state is not state.whole:
+            return _Scan(score)
+        if n > 256 and 0 < _widest(state) < n // 32:
+            leaves = 1 << (n - 1).bit_length()
             return _Tournament(score, np.full(2 * leaves, -1.0), leaves)
+        if self.rule in ("subgradient", "lipschitz") and state.penalty_convex:
+            scores = np.empty(n)
+            sides = np.empty((3, n))
+            return _SlopeScan(self.rule == "lipschitz", sides, scores, scores.view(np.int64))
         return _Scan(score)
 
 
@@ -59,13 +70,51 @@ class _Scan(Irregular):
 
 
 @jit.record
+class _SlopeScan(jit.Record, Irregular):
+    """`_Scan` by subgradient, in loops that vectorise: h's slopes change only where x does."""
+
+    scaled: bool
+    sides: Array
+    """Three rows: h's left slopes, its right slopes, and the scores' weights."""
+    scores: Array
+    bits: Array
+    """The scores as integers, which are in the same order and have no NaN to slow `max`."""
+    seen: int = _NEVER
+
+    def select(self, state: State) -> int:
+        n, scores, bits = state.n, self.scores, self.bits
+        if state.changes - self.seen > len(state.trail):
+            for i in range(n):
+                self._renew(state, i)
+        else:
+            for change in range(self.seen, state.changes):
+                self._renew(state, state.trail[change % len(state.trail)])
+        self.seen = state.changes
+        left, right, weights = self.sides[0], self.sides[1], self.sides[2]
+        for i in range(n):
+            partial = state.smooth.partial(state.x, i)
+            scores[i] = abs(weights[i] * min(max(0.0, partial + left[i]), partial + right[i]))
+        state.work += n
+        highest, best = 0, n
+        for i in range(n):
+            highest = max(highest, bits[i])
+        for i in range(n):
+            best = min(best, i if bits[i] == highest else n)
+        return best
+
+    def _renew(self, state: State, i: int) -> None:
+        self.sides[0, i], self.sides[1, i] = state.penalty.slopes(state.x[i], i)
+        self.sides[2, i] = 1.0 / math.sqrt(state.estimate(i)) if self.scaled else 1.0
+
+
+@jit.record
 class _Tournament(jit.Record, Irregular):
     """Keeps every score in a tree of maxima, and renews only those that an update has changed."""
 
     score: Score
     tree: Array
     leaves: int
-    seen: int = -(2**40)
+    seen: int = _NEVER
 
     def select(self, state: State) -> int:
         tree = self.tree
@@ -85,7 +134,6 @@ class _Tournament(jit.Record, Irregular):
         node = 1
         while node < self.leaves:
             node = 2 * node + (tree[2 * node] < tree[2 * node + 1])
-        self._renew(state, node - self.leaves)  # In case the caches were rebuilt.
         return node - self.leaves
 
     def _renew(self, state: State, i: Index) -> None:
@@ -104,9 +152,11 @@ class TopK(Irregular):
     k: int = attrs.field(validator=at_least(1))
     rule: str = attrs.field(default="subgradient", validator=known_rule)
 
+    scans = True
+
     def start(self, state: State) -> Selector:
         size = min(self.k, state.n)
-        return _Best(RULES[self.rule], np.empty(size, int), np.empty(size))
+        return _Best(score_for(self.rule, state), np.empty(size, int), np.empty(size))
 
 
 @attrs.frozen(eq=False)
@@ -122,9 +172,10 @@ class _Best(Irregular):
     def select(self, state: State) -> Array:
         chosen, heap, whole = self.chosen, self.heap, state.whole
         for k in range(len(heap)):
-            chosen[k], heap[k] = k, -1.0
+            heap[k] = -1.0
         for i in range(state.n):
             score = self.score.of(whole, state.members(i))
+            score = score if score >= 0.0 else 0.0  # Even NaN must fill a place.
             if score > heap[0]:
                 node = 0
                 while 2 * node + 1 < len(heap):

@@ -10,6 +10,7 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array, brief, vector
 from compositecd.selectors.base import Irregular, Selector
+from compositecd.selectors.shares import ShareView
 
 if TYPE_CHECKING:
     from compositecd.engine.state import State
@@ -44,12 +45,8 @@ class Random(Irregular):
             _constants(state, weights)
             weights[weights < 1e-200] = weights.mean()  # g ignores these, but h may not.
         else:
-            weights = self.weights
-        if len(weights) != state.n:
-            raise ValueError(
-                f"Random has {len(weights)} weights, but there are {state.n} coordinates or "
-                "blocks to choose from (an intercept is the last coordinate)"
-            )
+            weights = _given(self.weights, state)
+        weights = weights / weights.max()
         table = _Alias(weights * (state.n / weights.sum()), np.arange(state.n))
         table.build(np.empty(state.n, int))
         return table
@@ -58,10 +55,22 @@ class Random(Irregular):
         return state.rng.integers(state.n)
 
 
+def _given(weights: Array, state: Any) -> Array:
+    if isinstance(state, ShareView):
+        own: Array = state.blocks.own
+        return _given(weights, state.inner)[own]
+    if len(weights) != state.n:
+        raise ValueError(
+            f"Random has {len(weights)} weights, but there are {state.n} coordinates or "
+            "blocks to choose from (an intercept is the last coordinate)"
+        )
+    return weights
+
+
 @jit.kernel
 def _constants(state: State, out: Array) -> None:
     for i in range(state.n):
-        out[i] = state.lipschitz(i)
+        out[i] = state.estimate(i)
 
 
 @attrs.frozen(eq=False)

@@ -6,7 +6,6 @@ import math
 from typing import TYPE_CHECKING
 
 import attrs
-import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Index
@@ -24,30 +23,38 @@ class Score(jit.Part):
 
 class _Scaled(Score):
     def of(self, state: State, i: Index) -> float:
-        return norm(state.subgradient(i)) / math.sqrt(state.lipschitz(i))
+        return norm(state.subgradient(i)) / math.sqrt(state.estimate(i))
 
 
 class _Step(Score):
     def of(self, state: State, i: Index) -> float:
-        here, step = take(state.x, i), 1.0 / state.lipschitz(i)
-        there = state.prox(combine(here, -step, state.partial(i)), step, i)
-        return norm(combine(there, -1.0, here))
+        return _step(state, i)
+
+
+class _Mapping(Score):
+    def of(self, state: State, i: Index) -> float:
+        return _step(state, i) * state.estimate(i)
+
+
+class _ScaledMapping(Score):
+    def of(self, state: State, i: Index) -> float:
+        return _step(state, i) * math.sqrt(state.estimate(i))
 
 
 class _Decrease(Score):
     def of(self, state: State, i: Index) -> float:
-        return _decrease(state, i, state.lipschitz(i))
+        return _decrease(state, i, state.estimate(i))
 
 
 class _LocalDecrease(Score):
     def of(self, state: State, i: Index) -> float:
-        if isinstance(i, np.ndarray):
-            bend = 0.0
-            for each in i:
-                bend += state.curvature(each)
-        else:
-            bend = state.curvature(i)
-        return _decrease(state, i, max(bend, 1e-10 * state.lipschitz(i)))
+        return _decrease(state, i, max(state.bend(i), 1e-10 * state.estimate(i)))
+
+
+def _step(state: State, i: Index) -> float:
+    here, step = take(state.x, i), 1.0 / state.estimate(i)
+    there = state.prox(combine(here, -step, state.partial(i)), step, i)
+    return norm(combine(there, -1.0, here))
 
 
 def _decrease(state: State, i: Index, bend: float) -> float:
@@ -67,9 +74,15 @@ RULES = {
     "decrease": _Decrease(),
     "curvature": _LocalDecrease(),
 }
+# With a nonconvex h, a zero subgradient can hide a jump that pays. The gradient mapping shows it.
+_NONCONVEX_RULES = RULES | {"subgradient": _Mapping(), "lipschitz": _ScaledMapping()}
+
+
+def score_for(rule: str, state: State) -> Score:
+    return (RULES if state.whole.penalty_convex else _NONCONVEX_RULES)[rule]
 
 
 def known_rule(selector: object, field: object, rule: str) -> None:
-    if rule not in RULES:
+    if not isinstance(rule, str) or rule not in RULES:
         name = type(selector).__name__
         raise ValueError(f"{name}'s rule must be one of {', '.join(RULES)}, not {rule!r}")

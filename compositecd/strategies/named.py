@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import attrs
+import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.engine.certificate import Certificate
-from compositecd.engine.loop import FOREVER
 from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
@@ -16,13 +16,18 @@ from compositecd.engine.run import Run
 from compositecd.penalties.terms import Expansion
 from compositecd.selectors.base import Selector
 from compositecd.selectors.blocks import Blocks
+from compositecd.selectors.shares import shared
 from compositecd.selectors.sweeps import Cyclic
+from compositecd.strategies.threads import Asynchronous, Synchronous
 from compositecd.updates.base import Acceleration, UpdateRule
 from compositecd.updates.gradient import Proximal
 
 DEFAULT_EPOCHS = 100_000
-_CHECK_SHARE = 0.25  # The work between two checks, as a share of all work so far.
+MOST_THREADS = 64  # Each has its own copy of x and of the caches.
+_HISTORY_SHARE = 0.1  # The selections between two records, as a share of all so far.
 _PATIENCE = 50  # Epochs without any progress before a run has stalled.
+
+Running = Run | Synchronous
 
 
 @attrs.frozen
@@ -30,6 +35,8 @@ class Method:
     selector: Selector
     update: UpdateRule
     acceleration: Acceleration | None = None
+    threads: int = 1
+    asynchronous: bool = False
 
     @classmethod
     def of(cls, selector: Any, update: Any, acceleration: Any) -> "Method":
@@ -41,14 +48,26 @@ class Method:
             selector = (acceleration and acceleration.defaults()) or Cyclic()
         return cls(selector, Proximal() if update is None else update, acceleration)
 
+    def on(self, threads: int, asynchronous: bool) -> "Method":
+        if threads > MOST_THREADS:
+            raise ValueError(f"threads must be at most {MOST_THREADS} with a named method")
+        return attrs.evolve(self, threads=threads, asynchronous=asynchronous)
+
     @property
     def name(self) -> str:
         parts = (self.selector, self.update, self.acceleration)
-        return " + ".join(repr(part) for part in parts if part is not None)
+        name = " + ".join(repr(part) for part in parts if part is not None)
+        manner = "asynchronous " if self.asynchronous else ""
+        return name if self.threads == 1 else f"{name} on {self.threads} {manner}threads"
 
     def rule(self, penalty: Expansion) -> UpdateRule:
         """The rule to run. Raises ValueError for a combination that cannot work."""
         rule = self.update
+        if self.acceleration is not None and self.threads > 1:
+            raise ValueError(
+                f"{self.acceleration!r} moves all coordinates at once, so threads cannot share "
+                "them out; leave out threads or the acceleration"
+            )
         if self.acceleration is not None:
             rule = self.acceleration.wrap(self.selector, rule)
         reason = rule.refusal(penalty)
@@ -57,11 +76,29 @@ class Method:
         return rule
 
     def start(self, problem: Problem, point: Array, seed: Any) -> Run:
-        selector = self.selector
+        return self._start(problem, point, self.selector, self.rule(problem.expansion), seed)
+
+    def start_threads(self, problem: Problem, point: Array, seed: Any) -> Synchronous:
+        def start(rule: UpdateRule, seed: int, lane: int) -> Run:
+            selector = shared(self.selector, lane, self.threads)
+            return self._start(problem, point, selector, rule, seed)
+
+        manner = Asynchronous if self.asynchronous else Synchronous
+        return manner(start, self.rule(problem.expansion), self.threads, seed)
+
+    def _start(
+        self, problem: Problem, point: Array, selector: Selector, rule: UpdateRule, seed: Any
+    ) -> Run:
         if problem.penalty.grouped:  # A prox cannot split a group, so each is one coordinate.
             selector = Blocks(problem.penalty.units, selector)  # type: ignore[union-attr]
-        names = type(self.selector).__name__, type(self.update).__name__
-        return Run(problem, point, selector, self.rule(problem.expansion), seed, names)
+        return Run(problem, point, selector, rule, seed, (_name(self.selector), _name(self.update)))
+
+
+def _name(part: Any) -> str:
+    """The class's name, with those of any parts inside it, as in Repeat(Mine)."""
+    fields = attrs.astuple(part, recurse=False) if attrs.has(type(part)) else ()
+    inner = ", ".join(_name(each) for each in fields if isinstance(each, Selector | UpdateRule))
+    return type(part).__name__ + (f"({inner})" if inner else "")
 
 
 def _require(name: str, part: Any, base: type, example: str, method: str) -> None:
@@ -84,7 +121,10 @@ class Named:
         self.method, self.problem, self.monitor, self.seed = method, problem, monitor, seed
         self.name = method.name
         self.first = self.lowest = problem.require_finite(problem.check(point, monitor.tol))
-        self.running: Run | None = None
+        self.running: Running | None = None
+        at = self.first.measurement  # f can start at 0, so what one step could gain also counts.
+        gains = np.divide(at.gradient**2, at.squares, np.zeros(len(at.point)), where=at.squares > 0)
+        self._scale = self.first.scale + self.first.rounding + gains.max() / (at.curvature or 1.0)
         self._closest = math.inf
         self._progressed = 0
 
@@ -93,43 +133,53 @@ class Named:
         monitor.record(certificate.fun, certificate.distance(monitor.tol))
         if monitor.tol > 0 and certificate.distance(monitor.tol) <= 1:
             return certificate
-        run = self.running = self.method.start(
-            self.problem, self.first.measurement.point, self.seed
-        )
+        start = self.method.start if self.method.threads == 1 else self.method.start_threads
+        run = self.running = start(self.problem, self.first.measurement.point, self.seed)
         monitor.restart_clock()
         monitor.count_epochs(run.epoch, DEFAULT_EPOCHS)
+        run.deadline = monitor.began + monitor.max_time
+        growth, distance = 1.0, certificate.distance(monitor.tol or 1.0)
         while True:
-            work = run.state.work
+            nit, work, before = run.iteration, run.work, distance
             # A rule that reads no partials does no counted work, so selections also bring a check.
-            selections = monitor.nit + max(run.epoch, int(_CHECK_SHARE * monitor.nit))
-            self._advance(run, selections, work + max(run.state.n, int(_CHECK_SHARE * work)))
+            selections = _epoch_after(run, growth * nit)
+            self._advance(run, selections, work + max(self.problem.oracle.size, int(growth * work)))
             certificate = self.problem.check(run.point(), monitor.tol)
-            distance = certificate.distance(monitor.tol)
+            distance = certificate.distance(monitor.tol or 1.0)
             monitor.record(certificate.fun, distance)
             if monitor.tol > 0 and distance <= 1:
                 return certificate
             self._watch(run, certificate)
-            run.rebuild()
+            if not (distance < 0.5 * before and run.guaranteed):
+                run.rebuild()
+            if monitor.tol > 0:
+                growth = _growth(run, run.iteration - nit, before, distance)
 
-    def _advance(self, run: Run, selections: int, work: int) -> None:
+    def _advance(self, run: Running, selections: int, work: int) -> None:
+        """Run to either total, with history from the caches on the way."""
         monitor = self.monitor
-        while monitor.nit < selections and run.state.work < work:
-            monitor.poll()
-            epoch_end = (monitor.nit // run.epoch + 1) * run.epoch if monitor.callback else FOREVER
-            try:
-                run.advance(min(selections, epoch_end, monitor.max_updates), work)
-            finally:
-                monitor.nit = run.state.iteration
-            if monitor.nit == epoch_end:
+        while True:
+            mark = _epoch_after(run, 0 if monitor.callback else _HISTORY_SHARE * run.iteration)
+            arrived = False
+            while not arrived:
+                monitor.poll()
+                try:
+                    arrived = run.advance(min(selections, mark, monitor.max_updates), work)
+                finally:
+                    monitor.nit = run.iteration
+            if monitor.nit == mark and (monitor.callback or mark < selections):
                 fun = run.value()
                 monitor.record(fun)
-                monitor.notify(*self.problem.decode(run.point()), fun)
+                if monitor.callback:
+                    monitor.notify(*self.problem.decode(run.point()), fun)
+            if monitor.nit >= selections or run.work >= work:
+                return
 
-    def _watch(self, run: Run, now: Certificate) -> None:
+    def _watch(self, run: Running, now: Certificate) -> None:
         """Raise Stop if going on is pointless."""
         monitor, lowest, (selector, rule) = self.monitor, self.lowest, run.names
         slack = 16 * max(now.rounding, lowest.rounding)
-        if not now.fun < self.first.fun + 1e12 * (self.first.scale + slack):
+        if now.fun > self.first.fun + 1e12 * self._scale or now.fun == math.inf:
             reason = f"{rule} took f from {self.first.fun:.6g} to {now.fun:.6g}; shorten its step"
             raise Stop(Status.DIVERGED, reason)
         if run.monotone and now.fun > lowest.fun + slack + 1e-9 * abs(lowest.fun):
@@ -165,3 +215,18 @@ class Named:
             return self.lowest
         now = self.problem.check(self.running.point(), self.monitor.tol)
         return now if now.fun <= self.lowest.fun + 16 * self.lowest.rounding else self.lowest
+
+
+def _epoch_after(run: Running, selections: float) -> int:
+    """The last end of an epoch within so many more selections, or else the next end."""
+    epochs = max(int((run.iteration + selections) / run.epoch), run.iteration // run.epoch + 1)
+    return epochs * run.epoch
+
+
+def _growth(run: Running, gap: int, before: float, distance: float) -> float:
+    """The work until the next check, as a share of all so far: what the present rate needs."""
+    most = 1.0 if run.iteration < 16 * run.epoch else 0.5
+    if not 1.0 < distance < before < math.inf:
+        return most
+    needed = gap * math.log(distance) / max(math.log(before / distance), 1e-9)
+    return min(max(needed / run.iteration, 0.1), most)

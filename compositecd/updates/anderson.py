@@ -12,7 +12,7 @@ from compositecd import jit
 from compositecd.arrays import Array, Index, at_least
 from compositecd.blocks import first
 from compositecd.selectors.base import Selector
-from compositecd.updates.base import Acceleration, UpdateRule
+from compositecd.updates.base import Acceleration, UpdateRule, started_rule
 from compositecd.updates.search import jump
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class _Extrapolated(UpdateRule):
         return self.rule.monotone
 
     def start(self, state: State) -> UpdateRule:
-        rule = self.rule.start(state)
+        rule = started_rule(self.rule, state)
         if rule.answer(state) is not state.x:
             raise ValueError(f"Anderson cannot extrapolate {self.rule!r}; use Proximal")
         return _Running(rule, Extrapolator.of(self.depth, state.n))

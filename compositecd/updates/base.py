@@ -47,6 +47,13 @@ class UpdateRule(jit.Part):
         return None
 
 
+def started_rule(rule: UpdateRule, state: State) -> UpdateRule:
+    running = rule.start(state)
+    if not isinstance(running, UpdateRule):
+        raise TypeError(f"{type(rule).__name__}.start must return the rule to run, such as a copy")
+    return running
+
+
 class Acceleration:
     """Wraps an update rule so that it needs fewer updates."""
 

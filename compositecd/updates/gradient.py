@@ -97,13 +97,13 @@ class _Backtracking(UpdateRule):
 
     def apply(self, state: State, i: Index) -> None:
         partial, old = state.partial(i), take(state.x, i)
-        step = self.steps[first(i)] or min(1.0 / state.lipschitz(i), 1e30)
+        step = self.steps[first(i)] or min(1.0 / state.estimate(i), 1e30)
         for _ in range(120):
             new = state.prox(combine(old, -step, partial), step, i)
             move = combine(new, -1.0, old)
             if inner(move, move) == 0.0:
                 # A step that rounds to nothing must be able to grow again.
-                self.steps[first(i)] = min(4.0 * step, max(step, 1.0 / state.lipschitz(i)), 1e30)
+                self.steps[first(i)] = min(4.0 * step, max(step, 1.0 / state.estimate(i)), 1e30)
                 return
             ratio = attempt(state, i, old, new, partial, inner(move, move) / step)
             step /= min(max(ratio, 0.25), 10.0)

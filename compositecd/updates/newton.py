@@ -61,13 +61,13 @@ def _minimise(
     if isinstance(i, np.ndarray):
         model, typical = np.copy(hessian), 0.0
         for k in range(len(i)):
-            constant = state.lipschitz(i[k])
+            constant = state.estimate(i[k])
             model[k, k] = max(hessian[k, k], 1e-30 * constant) * (1.0 + 1e-12) + damping * constant
             typical = max(typical, hessian[k, k] / constant, 1e-12)
         new = _accelerated(state, i, old, partial, model)
         move = combine(new, -1.0, old)
         return new, abs(inner(move, _product(model, move))), typical
-    constant = state.lipschitz(i)
+    constant = state.estimate(i)
     typical = hessian / constant if hessian > 1e-30 * constant else 1e-6
     bend = (typical + damping) * constant
     new = state.prox(old - partial / bend, 1.0 / bend, i)
@@ -85,6 +85,7 @@ def _accelerated(state: State, block: Array, old: Array, partial: Array, model: 
     radius = spectral_radius(scaled)
     x, ahead, momentum, first = old, old, 0.0, 0.0
     for _ in range(2000):
+        state.attend()
         new = combine(partial, 1.0, _product(model, combine(ahead, -1.0, old)))
         if state.penalty.grouped:
             new = state.prox(combine(ahead, -1.0 / radius, new), 1.0 / radius, block)

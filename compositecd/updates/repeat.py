@@ -8,7 +8,7 @@ import attrs
 
 from compositecd.arrays import EPSILON, Array, Index, at_least, within
 from compositecd.blocks import combine, norm, take
-from compositecd.updates.base import UpdateRule
+from compositecd.updates.base import UpdateRule, started_rule
 
 if TYPE_CHECKING:
     from compositecd.engine.state import State
@@ -28,7 +28,7 @@ class Repeat(UpdateRule):
         return self.rule.monotone
 
     def start(self, state: State) -> UpdateRule:
-        return attrs.evolve(self, rule=self.rule.start(state))
+        return attrs.evolve(self, rule=started_rule(self.rule, state))
 
     def apply(self, state: State, i: Index) -> None:
         longest = 0.0
@@ -39,6 +39,7 @@ class Repeat(UpdateRule):
             longest = max(longest, step)
             if step <= self.tol * longest + 4.0 * EPSILON * norm(old):
                 break
+            state.attend()
 
     def answer(self, state: State) -> Array:
         return self.rule.answer(state)

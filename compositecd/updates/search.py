@@ -29,6 +29,8 @@ def attempt(
         return max(2.0 * (1.0 + change / bent), 2.0) if change < math.inf else math.inf
     if bent > state.noise:
         ratio = 2.0 * (1.0 + change / bent)
+        if not state.penalty_convex and change < 0.0:  # A jump of h's prox may gain very little.
+            ratio = min(2.0 * (change - state.linear_change(i, new, partial)) / bent, ACCEPTED)
         if ratio <= ACCEPTED:
             state.set(i, new)
         return ratio

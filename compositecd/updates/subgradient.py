@@ -55,7 +55,7 @@ class _Tracking(jit.Record, UpdateRule):
     def apply(self, state: State, i: Index) -> None:
         slope = state.subgradient(i)
         self.visits[first(i)] += 1.0
-        step = self.step or min(1.0 / state.lipschitz(i), 1e30)
+        step = self.step or min(1.0 / state.estimate(i), 1e30)
         if self.step == 0.0 and state.constants[first(i)] == 0.0:
             new = state.prox(combine(take(state.x, i), -step, state.partial(i)), step, i)
         else:

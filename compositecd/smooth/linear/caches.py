@@ -8,8 +8,12 @@ from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.matrices.design import Design
 from compositecd.matrices.sparse import summed
+from compositecd.matrices.symmetric import Symmetric
 from compositecd.smooth.cache import Cache
 from compositecd.smooth.linear.rows import Rows
+from compositecd.smooth.quadratic import QuadraticCache
+
+_KEPT_ENTRIES = 2**25
 
 
 @jit.record
@@ -67,9 +71,90 @@ class SquaresCache(jit.Record, Cache):
         if i == j:
             return self.squares[i]  # type: ignore[no-any-return]
         left = self.design.add(i, self.level, self.c, self.scratch) / self.level
-        entry = self.design.dot(j, self.scratch, self.mass[i] - left * self.total_mass)
+        entry = self._against_scratch(i, left, j)
         self.design.clear(i, self.scratch)
+        return entry
+
+    def hessian_row(self, i: int, out: Array) -> None:
+        left = self.design.add(i, self.level, self.c, self.scratch) / self.level
+        for j in range(len(out)):
+            out[j] = self._against_scratch(i, left, j)
+        self.design.clear(i, self.scratch)
+
+    def _against_scratch(self, i: int, left: float, j: int) -> float:
+        entry = self.design.dot(j, self.scratch, self.mass[i] - left * self.total_mass)
         return entry + left * self.mass[j]  # type: ignore[no-any-return]
+
+    def for_scans(self, x: Array, earlier: Any) -> Cache:
+        gradient = np.empty(len(x))
+        self._gradient(x, gradient)
+        matrix = _LazyHessian.of(self, len(x)) if earlier is None else earlier.matrix
+        return QuadraticCache(matrix, gradient, self.height)
+
+    @jit.kernel
+    def _gradient(self, x: Array, out: Array) -> None:
+        for i in range(len(out)):
+            out[i] = self.partial(x, i)
+
+    def image_size(self) -> int:
+        return len(self.pull)
+
+    def write_image(self, out: Array) -> None:
+        """The derivative in z."""
+        pull, c, shift = self.pull, self.c, self.shift * self.level
+        for r in range(len(out)):
+            out[r] = pull[r] + (shift * c[r] if len(c) else shift)
+
+    @jit.reassociate
+    def read_image(self, image: Array, moved: Array, deltas: Array) -> None:
+        pull, c, shift = self.pull, self.c, self.shift * self.level
+        rise = total = 0.0
+        for r in range(len(image)):
+            weight = c[r] if len(c) else 1.0
+            square = _square_change(pull[r] + shift * weight, image[r])
+            rise += (square / weight if weight > 0.0 else 0.0) if len(c) else square
+            pull[r] = image[r]
+            total += image[r]
+        self.height += 0.5 * rise / self.level
+        self.total, self.shift, self.read = total, 0.0, -1
+
+
+def _square_change(old: float, new: float) -> float:
+    """new² − old², out of reach of its caller's reordered sums."""
+    return (new - old) * (new + old)
+
+
+@jit.record
+class _LazyHessian(Symmetric):
+    """The Hessian of a sum of squares. A row is computed when first used, and kept if it fits."""
+
+    source: SquaresCache
+    slots: Array
+    rows: Array
+    """The last is for any row that is not kept."""
+    filled: int = 0
+
+    dense = True
+
+    @classmethod
+    def of(cls, source: SquaresCache, size: int) -> "_LazyHessian":
+        room = min(size, _KEPT_ENTRIES // size)  # Pages that are never written take no memory.
+        return cls(size, source, np.full(size, -1), np.empty((room + 1, size)))
+
+    def entry(self, i: int, j: int) -> float:
+        if i != j and self.slots[i] >= 0:
+            return self.rows[self.slots[i], j]  # type: ignore[no-any-return]
+        return self.source.coupling(i, j)
+
+    def add_row(self, i: int, amount: float, v: Array) -> None:
+        row = self.rows[self.filled if self.slots[i] < 0 else self.slots[i]]
+        if self.slots[i] < 0:
+            self.source.hessian_row(i, row)
+            if self.filled < len(self.rows) - 1:
+                self.slots[i] = self.filled
+                self.filled += 1
+        for j in range(len(row)):
+            v[j] += amount * row[j]
 
 
 @jit.record
@@ -141,6 +226,18 @@ class LossCache(jit.Record, Cache):
 
     def coupling(self, i: int, j: int) -> float:
         return self.max_curvature * self._product(i, j, False)
+
+    def image_size(self) -> int:
+        return len(self.rows.z)
+
+    def write_image(self, out: Array) -> None:
+        for r in range(len(out)):
+            out[r] = self.rows.z[r]
+
+    def read_image(self, image: Array, moved: Array, deltas: Array) -> None:
+        for r in range(len(image)):
+            self.rows.z[r] = image[r]
+        self.total = self.rows.score(0, len(image))[1]
 
     def _product(self, i: int, j: int, local: bool) -> float:
         rows, total = self.rows, 0.0
