@@ -12,6 +12,7 @@ from scipy import sparse
 
 import compositecd as cd
 from compositecd.matrices import chunks, cluster, tiles
+from compositecd.strategies import newton, working_set
 from compositecd.workers import Workers
 from tests.reference import cp, dataset, linear_minimum
 
@@ -284,6 +285,19 @@ def test_refusals_come_before_any_reading(mapped):
             cd.LinearModel(unread, y, loss)
 
 
+def test_the_cap_on_the_working_set(monkeypatch):
+    for module in (newton, working_set):
+        monkeypatch.setattr(module, "GRAM_LIMIT", 60)
+    X, y = dataset(cd.Logistic(), ROWS, 600)
+    g = cd.LinearModel(X, y, cd.Logistic(), intercept=True)
+    assert 10 < np.count_nonzero(assert_same(g, chunked(X), cd.L1(0.04)).x) < 45
+    streamed = attrs.evolve(g, X=chunked(X))
+    with pytest.raises(ValueError, match="working set has grown"):
+        cd.solve(streamed + cd.L1(1e-4))
+    with pytest.raises(ValueError, match="working set has grown"):
+        cd.solve(streamed + cd.L2(0.1), callback=lambda _: pytest.fail("ridge took a step"))
+
+
 def test_a_named_method_reads_contiguous_columns_in_place(mapped):
     g = model(standardize=True)
     expected, found = (
@@ -294,7 +308,7 @@ def test_a_named_method_reads_contiguous_columns_in_place(mapped):
 
 
 def test_a_sampled_hessian_is_near_the_whole_one():
-    X, y = dataset(cd.Logistic(), 200_000, 3)
+    X, y = dataset(cd.Logistic(), 400_000, 3)
     g = cd.LinearModel(da.from_array(X, (30_001, -1)), y, cd.Logistic(), intercept=True)
     restriction = g.oracle(Workers()).restriction()
     restriction.select(np.array([3, 0, 2]))
@@ -302,7 +316,7 @@ def test_a_sampled_hessian_is_near_the_whole_one():
     restriction.reweigh(restriction.measure(x), 0.0)
     design = np.column_stack([np.ones(len(X)), (X - X.mean(0))[:, [0, 2]]])
     expected = design.T / (4 * np.cosh(design @ x / 2) ** 2) @ design / len(X)
-    for roughness, error in enumerate((1e-12, 1e-5, 5e-3)):
+    for roughness, error in enumerate((1e-12, 1e-5, 1e-2)):
         out = np.zeros((3, 3))
         assert restriction.add_hessian(0, out, roughness) == roughness
         np.testing.assert_allclose(out, expected, atol=error)

@@ -53,7 +53,7 @@ class LinearOracle(TableOracle):
         self._constant_columns = np.flatnonzero(table.squares == 0)
         point = np.zeros(self.size)
         point[self.shape[0] :] = constant
-        self._origin = self._measurement(point, table.probed, table.squares)
+        self._origin = measured(self, self.sums, point, table.probed, table.squares)
         self.latest = self._origin
         """The measurement that `rows` and `sums` describe."""
 
@@ -95,21 +95,6 @@ class LinearOracle(TableOracle):
         balance(self.rows.pull, self.sums[1] if intercept else 0.0, self.sums[2], out)
         return out
 
-    def _measurement(self, point: Array, gradient: Array, squares: Array) -> Measurement:
-        value, total, size, square = self.sums
-        if not math.isfinite(value + square):
-            return Measurement(point, math.inf, gradient, squares, 1.0, 1.0)
-        # For least squares this is the true curvature; for other losses it has the right units.
-        height = value - self.floor if self.floor > -math.inf else abs(value)
-        height = max(height, 4 * EPSILON * abs(value))
-        curvature = 0.5 * square / height if square > 0.0 and height > 0.0 else 1.0
-        if self.quadratic:
-            curvature = self.max_curvature
-        unsettled = imbalance(total, size) if self.intercepts else 0.0
-        return Measurement(
-            point, value, gradient, squares, curvature, 0.5 * square / curvature, unsettled
-        )
-
     def evaluate(self, design: Design, x: Array, squares: Array, work: float) -> Measurement:
         """Measure on some columns, with a gradient of the length of `squares`."""
         lanes = self.workers.lanes(work)
@@ -124,7 +109,7 @@ class LinearOracle(TableOracle):
 
             self.sums = _added(self.workers.split(task, self.count, work))
             gradient = np.sum(parts, axis=0)
-        self.latest = self._measurement(x, gradient, squares)
+        self.latest = measured(self, self.sums, x, gradient, squares)
         return self.latest
 
     def _predict(self, point: Array) -> Measurement:
@@ -203,6 +188,24 @@ class LinearOracle(TableOracle):
             return None
         self._predict(point)
         return separation.explain(self.table, self.rows, point, rising <= 0, falling <= 0)
+
+
+def measured(
+    oracle: Oracle, sums: Sums, point: Array, gradient: Array, squares: Array
+) -> Measurement:
+    value, total, size, square = sums
+    if not math.isfinite(value + square):
+        return Measurement(point, math.inf, gradient, squares, 1.0, 1.0)
+    # For least squares this is the true curvature; for other losses it has the right units.
+    height = value - oracle.floor if oracle.floor > -math.inf else abs(value)
+    height = max(height, 4 * EPSILON * abs(value))
+    curvature = 0.5 * square / height if square > 0.0 and height > 0.0 else 1.0
+    if oracle.quadratic:
+        curvature = oracle.max_curvature
+    unsettled = imbalance(total, size) if oracle.intercepts else 0.0
+    return Measurement(
+        point, value, gradient, squares, curvature, 0.5 * square / curvature, unsettled
+    )
 
 
 def _added(results: list[Any]) -> Any:

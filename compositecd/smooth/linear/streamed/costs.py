@@ -6,7 +6,8 @@ from compositecd.matrices.chunks import Chunks
 from compositecd.matrices.tiles import SPREAD
 from compositecd.smooth.linear.streamed.moments import Moments
 
-_LOSS = 30.0  # Of one row.
+_LOSS = 25.0  # Of one row.
+_SAMPLED_ROWS, _LEAST_SAMPLE = 40, 2**14  # For each coordinate, and in all.
 _SPARSE = 3.0  # Of one stored entry.
 _SENT = 20.0  # Of one number that a task returns.
 
@@ -20,17 +21,30 @@ class Costs:
 
     def read(self, count: int) -> float:
         """A gradient on so many columns."""
-        stored, share = self.moments, min(count / self.chunks.columns, 1.0)
+        return self._time(self._reading(count), count)
+
+    def gram(self, count: int, stride: int = 1) -> float:
+        """Their Hessian from one in `stride` rows, whose predictions are made again."""
+        return self._time((self._reading(count) + self._multiplying(count)) / stride, count * count)
+
+    def thinning(self, count: int) -> int:
+        """A stride that leaves the Hessian enough rows, and any more that cost little."""
+        if self.moments.sparse:
+            return 1
+        most = self.chunks.rows // max(_SAMPLED_ROWS * count, _LEAST_SAMPLE)
+        work = (self._reading(count) + self._multiplying(count)) / self.chunks.lanes
+        return min(most, int(work / (0.1 * self.read(count)))) | 1
+
+    def _reading(self, count: int) -> float:
+        stored, share = self.moments, count / self.chunks.columns
         entries = (stored.dense - stored.by_rows + _SPARSE * stored.sparse) * share
         entries += stored.by_rows * min(SPREAD * share, 1.0)
-        return self._time(1.5 * entries + _LOSS * self.chunks.rows, count)
+        return 1.5 * entries + _LOSS * self.chunks.rows
 
-    def gram(self, count: int) -> float:
-        """Their Hessian, for which the predictions are made again."""
+    def _multiplying(self, count: int) -> float:
         share = count / self.chunks.columns
         dense, sparse = self.moments.dense * share, self.moments.sparse * share
-        work = dense * (2 + count / 50) + sparse * (12 + 2.5 * sparse / self.chunks.rows)
-        return self.read(count) + self._time(work, count * count) - self.chunks.latency
+        return dense * (2 + count / 50) + sparse * (12 + 2.5 * sparse / self.chunks.rows)
 
     def _time(self, work: float, returned: int) -> float:
         return work / self.chunks.lanes + _SENT * returned + self.chunks.latency

@@ -11,7 +11,7 @@ import numpy as np
 from compositecd.arrays import Array, read_only
 from compositecd.matrices.symmetric import DenseSymmetric
 from compositecd.smooth.linear import summary
-from compositecd.smooth.linear.oracle import LinearOracle
+from compositecd.smooth.linear.oracle import measured
 from compositecd.smooth.linear.rows import imbalance
 from compositecd.smooth.linear.streamed import escape
 from compositecd.smooth.linear.streamed.costs import Costs
@@ -102,9 +102,8 @@ class StreamedOracle(Oracle):
 
     def measurement(self, point: Array, found: Array, squares: Array) -> Measurement:
         """From a row of `Measure`'s result."""
-        self.sums = tuple(found[:4].tolist())
-        gradient = found[4 : 4 + len(point)].copy()
-        return LinearOracle._measurement(self, point, gradient, squares)  # type: ignore[arg-type]
+        sums: Any = found[:4].tolist()
+        return measured(self, sums, point, found[4 : 4 + len(point)].copy(), squares)
 
     def _known(self, point: Array, found: Array) -> _Known:
         raw = self.measurement(point, found, self.squares)
@@ -200,8 +199,9 @@ class _StreamedRestriction(Restriction):
         self.columns = self.oracle.columns[:, coordinates]
         self.squares = self.oracle.squares[coordinates]
         self.pass_cost = self.costs.read(len(coordinates))
-        rows = self.oracle.chunks.rows if self.costs.dense else 0
-        self.stride = rows // max(400 * len(coordinates), 2**16) | 1
+        self.thinning = self.costs.thinning(len(coordinates))
+        # Strategies take the stride for the saving, but a sample saves no latency.
+        self.stride = round(self.hessian_cost() / self.costs.gram(len(coordinates), self.thinning))
         self.surveys = self.costs.read(self.oracle.size) < 1.3 * self.pass_cost
         """Whether each pass may as well cover all columns."""
 
@@ -232,7 +232,7 @@ class _StreamedRestriction(Restriction):
     def add_hessian(self, first: int, out: Array, roughness: int) -> int:
         size, single = len(self.coordinates), self.costs.dense and roughness > 0
         if first == 0:  # New columns must come from the same rows as the old ones.
-            self.sampled = self.stride if roughness > 1 else 1
+            self.sampled = self.thinning if roughness > 1 and self.stride > 1 else 1
         job = Hessian(
             self.oracle.scoring, self.columns, self.at, self.least, first, single, self.sampled
         )
