@@ -290,7 +290,7 @@ def test_the_cap_on_the_working_set(monkeypatch):
         monkeypatch.setattr(module, "GRAM_LIMIT", 60)
     X, y = dataset(cd.Logistic(), ROWS, 600)
     g = cd.LinearModel(X, y, cd.Logistic(), intercept=True)
-    assert 10 < np.count_nonzero(assert_same(g, chunked(X), cd.L1(0.04)).x) < 45
+    assert 30 < np.count_nonzero(assert_same(g, chunked(X), cd.L1(0.04)).x) < 60
     streamed = attrs.evolve(g, X=chunked(X))
     with pytest.raises(ValueError, match="working set has grown"):
         cd.solve(streamed + cd.L1(1e-4))

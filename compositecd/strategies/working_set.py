@@ -12,6 +12,7 @@ from compositecd.engine.certificate import constant, rests
 from compositecd.engine.problem import Problem
 from compositecd.engine.state import LEAST_CONSTANT
 from compositecd.smooth.oracle import Measurement, Restriction
+from compositecd.strategies.models import GRAM_LIMIT
 
 _ALWAYS_WHOLE = 24  # Coordinates.
 
@@ -54,16 +55,19 @@ class WorkingSet:
         """
         if self.complete and self.takes_all:
             return None, 0, False
+        most = self._most(at, gradient)
         if self.takes_all:
             self._change(self.units, np.arange(len(self._member)))
             return None, len(self.units), False
         found, scores, support = self.candidates(at, gradient, pull)
-        room = self._room(support) + int(np.count_nonzero(scores == math.inf))
+        room = int(min(self._room(support), max(most - support, 1)))
+        room += int(np.count_nonzero(scores == math.inf))
         crowded = len(found) > room
         if crowded:
             found = found[np.sort(np.argpartition(scores, -room)[-room:])]
         units, kept = self.units, None
-        if len(units) > 1.25 * support + 16:
+        full = len(units) + len(found) > most
+        if full or len(units) > 1.25 * support + 16:
             stays = np.empty(len(units), bool)
             _stays(
                 self.problem.penalty,
@@ -72,16 +76,25 @@ class WorkingSet:
                 gradient,
                 at.squares,
                 self.problem.curvature(at),
-                _KEEP * pull,
+                0.0 if full else _KEEP * pull,
                 stays,
             )
-            if np.count_nonzero(stays) < _PRUNE * len(units):
+            if full or np.count_nonzero(stays) < _PRUNE * len(units):
                 kept = self.penalty.coordinates(np.flatnonzero(stays))
                 self._member[units] = stays
                 units = units[stays]
         if len(found) or kept is not None:
             self._change(units, found)
         return kept, len(found), crowded
+
+    def _most(self, at: Measurement, gradient: Array) -> float:
+        """How many units fit, if g can be modelled only by a Hessian of limited size."""
+        restriction, most = self.restriction, GRAM_LIMIT / self.width
+        if restriction.has_cache or not restriction.has_hessian or len(self._member) <= most:
+            return math.inf
+        if min(len(self.candidates(at, gradient, pull)[0]) for pull in (1e-9, -1e-9)) > most:
+            self.takes_all = True  # h holds too few at zero, so reach the refusal at once.
+        return most
 
     def _room(self, support: int) -> int:
         least = (
