@@ -15,7 +15,7 @@ from compositecd.engine.problem import Problem
 from compositecd.engine.result import Interrupted, Result
 from compositecd.lab.heats import Heats
 from compositecd.lab.lineup import entries, lineup, numbered
-from compositecd.lab.optimum import Optimum, Source, find, revised, value_at
+from compositecd.lab.optimum import Optimum, Source, find, value_at
 from compositecd.lab.recorder import Budget, Course
 from compositecd.lab.report import Report
 from compositecd.lab.trace import Trace
@@ -98,7 +98,7 @@ def compare(
             for trace in heats.run(notify):
                 traces.append(trace)
         finally:
-            optima[name] = revised(course.optimum, course.problem, heats.point, heats.lowest)
+            optima[name] = heats.optimum()
 
     with contextlib.closing(Bar(progress, "compare")) as bar:
         try:
@@ -131,10 +131,13 @@ def _course(
 
 def _objectives(f: Any) -> dict[str, Objective]:
     pairs = entries("f", f)
-    return numbered(
+    objectives = numbered(
         (name or (f"f{k}" if len(pairs) > 1 else "f"), as_objective(each))
         for k, (name, each) in enumerate(pairs, 1)
     )
+    for objective in objectives.values():
+        objective.smooth.require_steps()
+    return objectives
 
 
 def _each(argument: str, value: Any, objectives: dict[str, Objective]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import attrs
 import numpy as np
 
+from compositecd.lab.optimum import Optimum, revised
 from compositecd.lab.recorder import Budget, Course, Recorder
 from compositecd.lab.trace import Trace
 from compositecd.strategies.named import Method
@@ -17,8 +18,10 @@ class Heats:
         self, course: Course, methods: dict[str, Method], seeds: Sequence[int], budget: Budget
     ) -> None:
         self.course, self.methods, self.seeds, self.budget = course, methods, seeds, budget
-        self.point, self.lowest = course.start, course.optimum.first
+        self.point, self.fun = course.start, course.optimum.first
         """The best end of any run so far, and f there."""
+        self.lowest = self.fun
+        """The least f at any checkpoint that can be trusted."""
 
     def run(self, notify: Callable[[float, str], None]) -> Iterator[Trace]:
         """`notify` gets the share of the runs that are done, and the name of the method."""
@@ -34,24 +37,33 @@ class Heats:
                 rehearsal = self._rehearse(name, method, tick) if turn == 0 else None
                 recorder = Recorder(self.course, method, seed, self.budget, tick)
                 trace = recorder.record(name)
-                if recorder.fun < self.lowest:
-                    self.point, self.lowest = recorder.point, recorder.fun
+                if -np.inf < recorder.fun < self.fun:
+                    self.point, self.fun = recorder.point, recorder.fun
+                self.lowest = min(
+                    self.lowest, self.fun, np.inf if trace.message else trace.fun.min()
+                )
                 if rehearsal is not None and not recorder.drew and _repeats(rehearsal, trace):
                     trace = attrs.evolve(trace, seed=None)
                     del remaining[name]
                 done += 1
                 yield trace
 
+    def optimum(self) -> Optimum:
+        """f*, in the light of the runs so far."""
+        course = self.course
+        return revised(
+            course.optimum, course.problem, self.point, float(self.lowest), course.finest
+        )
+
     def _rehearse(self, name: str, method: Method, tick: Callable[[], None]) -> Trace:
         """The first few updates, which compile all that a timed run will need."""
         budget = self.budget
         work = min(budget.work, max(256, self.course.problem.oracle.size))
-        short = attrs.evolve(budget, epochs=min(budget.epochs, 1), work=work, seconds=np.inf)
-        short = attrs.evolve(short, updates=min(budget.updates, 32))
+        short = Budget(min(budget.epochs, 1), min(budget.updates, 32), work)
         return Recorder(self.course, method, self.seeds[0], short, tick).record(name)
 
 
 def _repeats(rehearsal: Trace, trace: Trace) -> bool:
     """Whether they agree, as they do not if the method has randomness of its own."""
     shared = min(len(rehearsal.fun), len(trace.fun)) - 1  # The last values are computed afresh.
-    return np.array_equal(rehearsal.fun[:shared], trace.fun[:shared], equal_nan=True)
+    return np.array_equal(rehearsal.fun[:shared], trace.fun[:shared])

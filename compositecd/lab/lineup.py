@@ -35,6 +35,8 @@ def lineup(selectors: Any, updates: Any, accelerations: Any, methods: Any) -> di
                 for (name, part), axis in zip(combination, axes, strict=True)
                 if name or (part is not None and len(axis) > 1)
             ]
+            if names and combination[0][1] is None and method.selector != Cyclic():
+                names.insert(0, label(method.selector))  # The acceleration has chosen it.
             found.append((" + ".join(names) or describe(method), method))
     if methods is not None:
         for name, parts in entries("methods", methods):

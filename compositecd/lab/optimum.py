@@ -2,14 +2,13 @@
 
 import enum
 import math
-import warnings
 
 import attrs
 import numpy as np
 
 from compositecd.arrays import EPSILON, Array
 from compositecd.engine.problem import Problem
-from compositecd.engine.result import ConvergenceWarning, Status
+from compositecd.engine.result import Status, held_warnings
 from compositecd.objective import Objective
 from compositecd.solve import solve
 
@@ -68,7 +67,7 @@ def value_at(problem: Problem, point: Array) -> float:
 
 def find(f: Objective, problem: Problem, first: float, finest: float, seconds: float) -> Optimum:
     """f* from the automatic method, good enough to measure the `finest` accuracy against."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with held_warnings():
         result = solve(f, tol=_TOL, max_time=seconds, progress=False)
     value = min(result.fun, first)
     if result.status is Status.NO_MINIMISER:
@@ -91,16 +90,18 @@ def find(f: Objective, problem: Problem, first: float, finest: float, seconds: f
     return Optimum(value, first, Source.BEST_SEEN, note)
 
 
-def revised(optimum: Optimum, problem: Problem, point: Array, lowest: float) -> Optimum:
-    """The optimum once the runs are over. `lowest` is the least f that they reached, at `point`."""
-    if optimum.source is Source.GIVEN:
-        if lowest < optimum.value - optimum.error(1e-12):
-            note = f"a run went below the given {optimum.value:.12g}"
-            return Optimum(lowest, optimum.first, Source.BEST_SEEN, note)
-        return attrs.evolve(optimum, note=_no_minimiser(problem, point))
-    if optimum.source is Source.INFIMUM:
+def revised(
+    optimum: Optimum, problem: Problem, point: Array, lowest: float, finest: float
+) -> Optimum:
+    """The optimum once the runs are over. `lowest` is the least f that they saw, near `point`."""
+    if optimum.known and lowest < optimum.value - optimum.error(max(finest, 1e-9)):
+        note = f"a run went below {optimum.value:.12g} ({optimum.source})"
+        optimum = Optimum(lowest, optimum.first, Source.BEST_SEEN, note)
+    elif optimum.source in (Source.CERTIFIED, Source.BEST_SEEN):
+        optimum = attrs.evolve(optimum, value=min(optimum.value, lowest))
+    if optimum.source is Source.CERTIFIED or optimum.no_minimiser:
         return optimum
-    return attrs.evolve(optimum, value=min(optimum.value, lowest))
+    return attrs.evolve(optimum, note=_no_minimiser(problem, point) or optimum.note)
 
 
 def _no_minimiser(problem: Problem, point: Array) -> str:

@@ -20,8 +20,8 @@ from compositecd.lab.optimum import Optimum, value_at
 from compositecd.lab.trace import Ending, Trace
 from compositecd.strategies.named import Method
 
-_PATIENCE = 50  # Epochs without progress, and as long again as before, until a run has stalled.
-_FINEST = 0.1  # The shortest gap between checkpoints, as a share of the longest.
+_PATIENCE = 50  # Epochs without progress, and twice as long as before, until a run has stalled.
+_FINEST = 0.1  # The shortest gap between checkpoints, as a share of the usual longest.
 
 
 @attrs.frozen
@@ -48,6 +48,24 @@ class Course:
     """The longest gap between checkpoints, as a share of the updates so far."""
 
 
+class Spacing:
+    """Aims for log(f − f*) to fall by four times the resolution from checkpoint to checkpoint."""
+
+    def __init__(self, optimum: Optimum, resolution: float) -> None:
+        self.base, self.floor, self.resolution = optimum.value, optimum.rounding, resolution
+        self.first = self.height = math.log(abs(optimum.first - self.base) + self.floor)
+        self.gap = 1
+
+    def note(self, updates: int, fun: float) -> None:
+        before, self.height = self.height, math.log(abs(fun - self.base) + self.floor)
+        wanted = self.gap * 4 * self.resolution / (abs(before - self.height) + 1e-9)
+        usual = self.resolution * updates
+        longest = (
+            8 * usual if abs(self.first - self.height) < 0.2 else usual
+        )  # Little has happened.
+        self.gap = int(max(1.0, _FINEST * usual, min(longest, wanted)))
+
+
 class Recorder:
     def __init__(
         self, course: Course, method: Method, seed: int, budget: Budget,
@@ -56,9 +74,10 @@ class Recorder:
         self.course, self.method, self.seed, self.budget = course, method, seed, budget
         self.notify = notify
         self.rows: list[tuple[int, int, float, float]] = [(0, 0, 0.0, course.optimum.first)]
+        self.seconds = 0.0
+        self.message = ""
         self.point, self.fun = course.start, course.optimum.first
         """The last point that was checked without the run's caches, and f there."""
-        self.seconds = 0.0
         self.drew = True
         """Whether the run may have taken a number from its generator."""
 
@@ -70,63 +89,61 @@ class Recorder:
             run = self.method.start(self.course.problem, self.course.start, self.seed)
             self.seconds = perf_counter() - began
             try:
-                ending, message = self._follow(run)
+                ending = self._follow(run)
             finally:
                 rng = run.state.rng
                 self.drew = not np.array_equal(rng.counter, rng.seeded(self.seed).counter)
         except Stop as stop:
-            ending, message = Ending.DIVERGED, stop.reason
+            ending, self.message = Ending.DIVERGED, stop.reason
         except Exception as error:
-            ending, message, failure = Ending.FAILED, f"{type(error).__name__}: {error}", error
+            ending, self.message, failure = Ending.FAILED, f"{type(error).__name__}: {error}", error
         updates, work, seconds, fun = map(np.array, zip(*self.rows, strict=True))
         return Trace(
-            self.course.name, name, self.seed, updates, work, seconds, fun, ending, message, failure
-        )
+            self.course.name, name, self.seed, updates, work, seconds, fun, ending, self.message,
+            failure,
+        )  # fmt: skip
 
-    def _follow(self, run: Run) -> tuple[Ending, str]:
-        course, budget, rows = self.course, self.budget, self.rows
-        optimum, resolution = course.optimum, course.resolution
-        state, overhead = run.state, _overhead(run)
+    def _follow(self, run: Run) -> Ending:
+        budget, optimum = self.budget, self.course.optimum
+        overhead = _overhead(run)
+        spacing = Spacing(optimum, self.course.resolution)
         limit = math.ceil(min(budget.updates, budget.epochs * run.epoch))
-        goal = optimum.value + optimum.error(course.finest) if optimum.known else -math.inf
-        ceiling = optimum.first + 1e12 * (abs(optimum.first) + abs(optimum.value) + 1e-300)
-        base, floor = optimum.value, optimum.rounding
+        goal = optimum.value + optimum.error(self.course.finest) if optimum.known else -math.inf
+        ceiling = optimum.first + 1e12 * (abs(optimum.first) + abs(optimum.value) or 1.0)
         fun = lowest = optimum.first
         updates = work = progressed = renewed = 0
-        height, gap = math.log(abs(fun - base) + floor), 1
-        ending = None
-        while ending is None:
+        while True:
+            if not -math.inf < fun < ceiling:
+                self.message = f"f went from {optimum.first:.6g} to {fun:.6g}"
+                return Ending.DIVERGED
             if fun <= goal and (fun := self._confirm(run)) <= goal:
-                return Ending.REACHED, ""
-            if not fun < ceiling:
-                return Ending.DIVERGED, f"f rose from {optimum.first:.6g} to {fun:.6g}"
+                return Ending.REACHED
             if updates >= limit or work >= budget.work:
                 ending = Ending.OUT_OF_BUDGET
-            elif self.seconds >= budget.seconds:
+                break
+            if self.seconds >= budget.seconds:
                 ending = Ending.OUT_OF_TIME
-            elif updates > 2 * progressed + _PATIENCE * run.epoch:
-                ending = Ending.STALLED
-            else:
-                self._advance(run, min(updates + gap, limit), overhead)
-                updates, work, fun = state.iteration, state.work, run.value()
-                rows.append((updates, work, self.seconds, fun))
-                if fun < lowest - floor:
-                    lowest, progressed = fun, updates
-                # Aim for log(f − f*) to fall by twice the resolution before the next checkpoint.
-                before, height = height, math.log(abs(fun - base) + floor)
-                wanted = gap * 2 * resolution / (abs(before - height) + 1e-9)
-                longest = resolution * updates
-                gap = int(max(1.0, _FINEST * longest, min(longest, wanted)))
-                if not state.guaranteed and updates >= max(1.25 * renewed, renewed + run.epoch):
-                    run.rebuild()  # Renews the estimated constants, as a solve's checks do.
-                    renewed = updates
-        return Ending.REACHED if self._confirm(run) <= goal else ending, ""
+                break
+            if updates > 2 * progressed + _PATIENCE * run.epoch:
+                ending = Ending.DIVERGED if fun > optimum.first + spacing.floor else Ending.STALLED
+                break
+            self._advance(run, min(updates + spacing.gap, limit), overhead)
+            updates, work, fun = run.iteration, run.work, run.value()
+            self.rows.append((updates, work, self.seconds, fun))
+            spacing.note(updates, fun)
+            if fun < lowest - spacing.floor:
+                lowest, progressed = fun, updates
+            if not run.guaranteed and updates >= max(1.5 * renewed, renewed + run.epoch):
+                run.rebuild()  # Renews the estimated constants, as a solve's checks do.
+                renewed = updates
+        return Ending.REACHED if self._confirm(run) <= goal else ending
 
     def _advance(self, run: Run, updates: int, overhead: float) -> None:
         work, seconds = self.budget.work, self.budget.seconds
         arrived = False
         while not arrived and self.seconds < seconds:
             began = perf_counter()
+            run.deadline = began + seconds - self.seconds + overhead
             arrived = run.advance(updates, work)
             elapsed = perf_counter() - began
             self.seconds += max(elapsed - overhead, 0.0)
@@ -135,19 +152,22 @@ class Recorder:
 
     def _confirm(self, run: Run) -> float:
         """Replace the last value, which came from the run's caches, with one that does not."""
+        optimum, (updates, work, seconds, cached) = self.course.optimum, self.rows[-1]
         self.point = run.point()
         self.fun = value_at(self.course.problem, self.point)
-        *cost, cached = self.rows[-1]
-        self.rows[-1] = (*cost, self.fun)  # type: ignore[assignment]
-        if self.fun > cached + 0.01 * self.course.optimum.error(self.course.finest):
+        self.rows[-1] = updates, work, seconds, self.fun
+        drift = abs(self.fun - cached)
+        if drift > 0.01 * optimum.error(self.course.finest):
             run.rebuild()
+        if drift > 1e-6 * (abs(optimum.first) + abs(self.fun)):
+            self.message = f"g's caches put f out by {drift:.2g}, so its curve is unreliable"
         return self.fun
 
 
 def _overhead(run: Run) -> float:
     """The time to enter and leave the loop, which a run with no checkpoints would not spend."""
     times = []
-    for _ in range(3):
+    for _ in range(2):
         began = perf_counter()
         run.advance(0)
         times.append(perf_counter() - began)

@@ -13,6 +13,7 @@ import compositecd
 from compositecd.lab.lineup import KINDS, entries, label
 from compositecd.objective import Objective
 from compositecd.problems import NAMED
+from compositecd.selectors.scores import RULES
 from compositecd.smooth.base import Smooth, as_objective
 
 _REFERENCE = re.compile(
@@ -65,7 +66,9 @@ class Reader:
         found = scope[name] if match["file"] else builtins[name.lower()]
         try:
             call = ast.parse("_" + (match["call"] or ""), mode="eval").body
-            value = _built(found, call, scope)
+            value = self._built(found, call)
+        except UsageError:
+            raise
         except Exception as error:
             raise UsageError(f"cannot build {text}: {_described(error)}") from error
         return match["label"] or "", name + (match["call"] or ""), value
@@ -87,31 +90,29 @@ class Reader:
             self.modules[path] = module
         return self.modules[path]
 
+    def _built(self, found: Any, node: ast.expr) -> Any:
+        """`found`, called with the node's arguments, or with none if it is a class or function."""
+        if isinstance(node, ast.Call):
+            keywords = {str(each.arg): self._argument(each.value) for each in node.keywords}
+            return found(*map(self._argument, node.args), **keywords)
+        return found() if callable(found) and not isinstance(found, Objective | Smooth) else found
 
-def _built(found: Any, node: ast.expr, scope: dict[str, Any]) -> Any:
-    """`found`, called with the node's arguments if it has any, or if it is a class or function."""
-    if isinstance(node, ast.Call):
-        keywords = {str(each.arg): _argument(each.value, scope) for each in node.keywords}
-        return found(*(_argument(each, scope) for each in node.args), **keywords)
-    return found() if callable(found) and not isinstance(found, Objective | Smooth) else found
-
-
-def _argument(node: ast.expr, scope: dict[str, Any]) -> Any:
-    """A literal, a part, or a bare word, which is text. Nothing else is evaluated."""
-    name = node.func if isinstance(node, ast.Call) else node
-    if not isinstance(name, ast.Name):
-        try:
-            return ast.literal_eval(node)
-        except ValueError:
-            raise ValueError(f"{ast.unparse(node)} is neither a literal nor a part") from None
-    parts = builtin_parts(*KINDS)
-    # Greedy's rule "subgradient" is the one word that is also the name of a part.
-    word = name is node and (name.id == "subgradient" or name.id.lower() not in parts)
-    if name.id not in scope and word:
-        return name.id
-    if name.id not in scope and name.id.lower() not in parts:
-        raise ValueError(f"there is no part {name.id}")
-    return _built(scope[name.id] if name.id in scope else parts[name.id.lower()], node, scope)
+    def _argument(self, node: ast.expr) -> Any:
+        """A literal, a part, a quoted FILE.py:NAME or a bare word, which is text."""
+        name = node.func if isinstance(node, ast.Call) else node
+        if not isinstance(name, ast.Name):
+            try:
+                value = ast.literal_eval(node)
+            except ValueError:
+                raise ValueError(f"{ast.unparse(node)} is neither a literal nor a part") from None
+            in_file = isinstance(value, str) and ".py:" in value
+            return self._read(value, {}, "part")[2] if in_file else value
+        part = builtin_parts(*KINDS).get(name.id.lower())
+        if name is node and (part is None or name.id in RULES):
+            return name.id
+        if part is None:
+            raise ValueError(f"there is no part {name.id}")
+        return self._built(part, node)
 
 
 def _described(error: Exception, path: Path | None = None) -> str:

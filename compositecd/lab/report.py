@@ -12,8 +12,9 @@ import numpy as np
 from compositecd.arrays import Array, number
 from compositecd.extras import require
 from compositecd.lab import export, tables
+from compositecd.lab.lineup import entries
 from compositecd.lab.optimum import Optimum
-from compositecd.lab.trace import MEASURES, Trace
+from compositecd.lab.trace import MEASURES, Trace, known_measure
 from compositecd.plots import comparison, convergence, profile
 from compositecd.strategies.named import Method
 
@@ -69,7 +70,7 @@ class Report:
 
     def table(self, measures: str | Sequence[str] = MEASURES) -> str:
         """What `print` shows, for these measures."""
-        return tables.text(self, [measures] if isinstance(measures, str) else measures)
+        return tables.text(self, _listed(measures))
 
     def __repr__(self) -> str:
         return self.table()
@@ -120,4 +121,8 @@ class Report:
 
     def figure(self, measures: str | Sequence[str] = MEASURES, *, band: str = "quartiles") -> Any:
         """A Figure with a column a measure, a row a problem, and their profiles if several."""
-        return comparison.draw(self, [measures] if isinstance(measures, str) else measures, band)
+        return comparison.draw(self, _listed(measures), band)
+
+
+def _listed(measures: str | Sequence[str]) -> list[str]:
+    return [known_measure(measure) for _, measure in entries("measures", measures)]

@@ -22,6 +22,8 @@ Grid = list[list[str]]
 """A header and its rows."""
 
 _WIDTH = 100
+_COUNTS = (("G", 1e9), ("M", 1e6), ("k", 1e3))
+_TIMES = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6))
 
 
 def text(report: Report, measures: Sequence[str]) -> str:
@@ -114,13 +116,11 @@ def _cell(report: Report, problem: str, method: str, accuracy: float, measure: s
 
 
 def _figure(value: float, measure: str) -> str:
-    """Three significant digits, and for counts a k, M or G."""
+    """Three significant digits, in a unit that suits them."""
     if value == math.inf:
         return "?"
     rounded = float(f"{value:.3g}")
-    if measure == "seconds":
-        return np.format_float_positional(rounded, 6, trim="-")
-    for suffix, unit in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+    for suffix, unit in _TIMES if measure == "seconds" else _COUNTS:
         if rounded >= unit:
             return f"{rounded / unit:g}{suffix}"
     return f"{rounded:g}"

@@ -66,7 +66,7 @@ class Trace:
             return 0.0
         before, after = errors[k - 1], max(errors[k], 1e-3 * error)
         share = (math.log(before) - math.log(error)) / (math.log(before) - math.log(after))
-        steps = self.updates[k] - self.updates[k - 1]
+        steps = max(self.updates[k] - self.updates[k - 1], 1)  # A deadline can cut one short.
         share = math.ceil(share * steps) / steps if share > 0 else 1.0
         cost = float(spent[k - 1] + share * (spent[k] - spent[k - 1]))
         return cost if measure == "seconds" else float(round(cost))

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from compositecd.extras import require
-from compositecd.lab.trace import known_measure
 from compositecd.plots.series import legend, look
 
 if TYPE_CHECKING:
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
 
 
 def draw(report: Report, measures: Sequence[str], band: str) -> Any:
-    measures = [known_measure(measure) for measure in measures]
     problems = list(report.optima)
     rows, columns = len(problems) + (len(problems) > 1), len(measures)
     if rows == columns == 1:

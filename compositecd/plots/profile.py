@@ -38,7 +38,7 @@ def draw(report: Report, ax: Any, measure: str, accuracy: float) -> Any:
         lines += ax.step(factors, shares, where="post", label=method, alpha=0.85, **style)
     ax.set_xscale("log", base=2 if end < 100 else 10)
     ax.xaxis.set_major_formatter("{x:g}×")
-    ax.set(xlim=(1, end), ylim=(-0.03, 1.03), ylabel="Share of problems")
+    ax.set(xlim=(end**-0.015, end), ylim=(-0.03, 1.03), ylabel="Share of problems")
     ax.set_xlabel(f"{measure.capitalize()}, relative to the best method")
     ax.set_title(f"Performance profile at {power(accuracy)}")
     legend(ax, lines)

@@ -1,0 +1,78 @@
+"""What recording adds to a comparison: `python -m benchmarks.recording`.
+
+The baseline makes the same runs, to the same number of updates, and looks at none of them. Both
+are given f*, so that the solve for it does not dilute the difference.
+"""
+
+import time
+import tracemalloc
+
+import compositecd as cd
+from compositecd.engine.problem import Problem
+from compositecd.solve import solving, workers_for
+
+ROUNDS = 5
+REFERENCE = {"updates": cd.Repeat(cd.Gradient(backtrack=True))}
+SWEEPS = {"selectors": [cd.Cyclic(), cd.Random()], "seeds": 2}
+CASES = {
+    "wine": (cd.problems.wine, REFERENCE),
+    "wine-l1": (cd.problems.wine_l1, {}),
+    "lasso": (cd.problems.lasso, {}),
+    "nnls": (cd.problems.nnls, {}),
+    "quadratic": (cd.problems.quadratic, {}),
+    "graph": (cd.problems.graph, {}),
+    "lasso, 2,000 × 5,000": (lambda: cd.problems.lasso(2000, 5000), SWEEPS | {"max_epochs": 20}),
+    "graph, 100,000 nodes": (lambda: cd.problems.graph(100_000), SWEEPS | {"max_epochs": 50}),
+}
+
+
+def unrecorded(f, report):
+    with solving(f):
+        problem = Problem.of(f, workers_for(None))
+        for trace in report.traces:
+            run = report.methods[trace.method].start(problem, problem.point(None), trace.seed or 0)
+            while not run.advance(int(trace.updates[-1])):
+                pass
+
+
+def seconds(call, *arguments, **options):
+    began = time.perf_counter()
+    call(*arguments, **options)
+    return time.perf_counter() - began
+
+
+def overheads():
+    print("| Problem | Runs | Checkpoints a run | Unrecorded (ms) | compare (ms) | Added |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for name, (build, options) in CASES.items():
+        f = build()
+        report = cd.compare(f, **options)
+        options = options | {"optimum": report.optima["f"].value}
+        times = [
+            (seconds(unrecorded, f, report), seconds(cd.compare, f, **options))
+            for _ in range(ROUNDS)
+        ]
+        bare, whole = map(min, zip(*times, strict=True))
+        checkpoints = sum(len(trace.fun) for trace in report.traces) // len(report.traces)
+        print(
+            f"| {name} | {len(report.traces)} | {checkpoints} | {1e3 * bare:.1f} | "
+            f"{1e3 * whole:.1f} | {whole / bare - 1:.0%} |"
+        )
+
+
+def memory():
+    print("\n| Updates | Checkpoints | Peak memory (kB) |\n| --- | --- | --- |")
+    f = cd.problems.quadratic(20, condition=1e14)
+    options = {"selectors": cd.Cyclic(), "optimum": -100.0}  # Out of reach.
+    cd.compare(f, max_updates=10, **options)
+    for updates in (10**4, 10**6, 10**8):
+        tracemalloc.start()
+        (trace,) = cd.compare(f, max_updates=updates, **options).traces
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print(f"| {trace.updates[-1]:,} | {len(trace.fun)} | {peak / 1e3:.0f} |")
+
+
+if __name__ == "__main__":
+    overheads()
+    memory()
