@@ -7,77 +7,14 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, brief
-from compositecd.matrices import ingest
-from compositecd.matrices.base import Matrix
+from compositecd.matrices.examples import Examples
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.cache import Cache
 from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
 from compositecd.workers import Workers
 
+RANK=[0]
 _NOTHING = np.empty(0)
-
-
-@jit.record
-class Examples(jit.Record):
-    """The rows of X, each with one more feature whose value is `bias`."""
-
-    matrix: Matrix
-    """X transposed."""
-    bias: float
-    squares: Array
-    """The rows' squared lengths."""
-    cost: float
-    """Of reading one row, in matrix entries."""
-
-    @classmethod
-    def of(cls, X: Any, bias: float, names: list[Any] | None = None) -> "Examples":
-        matrix = ingest.as_matrix(X.T).by_columns()
-        if not matrix.dense and not X.has_canonical_format:
-            matrix = ingest.repaired(X.T)
-        cost = matrix.entries(np.arange(matrix.columns)) / matrix.columns
-        examples = cls(matrix, bias, np.empty(matrix.columns), cost + 10.0)
-        examples.measure_rows(np.ones(matrix.rows))
-        if not examples.squares.max() < 1e200:
-            ingest.require_finite_entries("X", X, names)
-            raise ValueError("X has a row whose length is over 1e100: rescale it")
-        return examples
-
-    @jit.kernel
-    def measure_rows(self, ones: Array) -> None:
-        for r in range(len(self.squares)):
-            self.squares[r] = self.matrix.weigh(r, 0.0, ones, 0.0)[1] + self.bias**2
-
-    def dot(self, r: int, w: Array) -> float:
-        return self.matrix.dot(r, 0.0, w, 0.0) + self.bias * w[-1]  # type: ignore[no-any-return]
-
-    def add(self, r: int, amount: float, w: Array) -> None:
-        self.matrix.add(r, 0.0, amount, w[:0], w)
-        w[-1] += amount * self.bias
-
-    @jit.kernel
-    def combine(self, rows: Array, amounts: Array, first: int, last: int, w: Array) -> None:
-        """w += Σ amounts[i]·(row rows[i])."""
-        for i in range(first, last):
-            if amounts[i] != 0.0:
-                self.add(rows[i], amounts[i], w)
-
-    @jit.kernel
-    def products(self, rows: Array, w: Array, first: int, last: int, out: Array) -> None:
-        for i in range(first, last):
-            out[i] = self.dot(rows[i], w)
-
-    @jit.kernel
-    def add_gram(self, rows: Array, signs: Array, first: int, out: Array) -> None:
-        """Add the signed rows' inner products, for those from `first` on."""
-        w = np.zeros(self.matrix.rows + 1)
-        for i in range(first, len(rows)):
-            self.add(rows[i], signs[i], w)
-            for j in range(i + 1):
-                entry = signs[j] * self.dot(rows[j], w)
-                out[i, j] += entry
-                out[j, i] += entry if j < i else 0.0
-            self.matrix.clear(rows[i], w)
-            w[-1] = 0.0
 
 
 @attrs.frozen(eq=False)
@@ -86,6 +23,8 @@ class HingeDual(Prepared):
 
     For the rows that are `flipped`, xᵢ is ceiling − αᵢ; for the others it is αᵢ. Flipping the
     rows that violate their margins makes x sparse, which is what a working set needs.
+
+    The duality gap of this problem is that of the SVM, so it also certifies w.
     """
 
     examples: Examples = attrs.field(repr=False)
@@ -114,27 +53,13 @@ class DualOracle(Oracle):
         self.rows, self.slopes = np.arange(dual.size), np.where(dual.flipped, 1.0, -1.0)
         self.signs = -self.slopes * dual.y
         base = dual.flipped * dual.ceiling
-        self.constant, self.base = -float(base.sum()), np.zeros(self.examples.matrix.rows + 1)
-        self.base = self.coefficients(self.rows, base * dual.y)
-
-    def coefficients(self, rows: Array, amounts: Array) -> Array:
-        """w: that of x = 0, plus these multiples of these rows."""
-        work = self.examples.cost * np.count_nonzero(amounts)
-        parts = np.zeros((self.workers.lanes(work), len(self.base)))
-        self.workers.split(
-            lambda lane, a, b: self.examples.combine(rows, amounts, a, b, parts[lane]),
-            len(rows),
-            work,
-        )
-        return self.base + parts.sum(axis=0)  # type: ignore[no-any-return]
+        self.constant, self.floor = -float(base.sum()), -float(np.mean(dual.ceiling)) * dual.size
+        self.base = self.examples.combination(self.rows, base * dual.y, workers)
+        """w at x = 0."""
 
     def evaluate(self, rows: Array, signs: Array, slopes: Array, x: Array) -> "_Measured":
-        w, gradient = self.coefficients(rows, signs * x), np.empty(len(rows))
-        self.workers.split(
-            lambda _, a, b: self.examples.products(rows, w, a, b, gradient),
-            len(rows),
-            self.examples.cost * len(rows),
-        )
+        w = self.base + self.examples.combination(rows, signs * x, self.workers)
+        gradient = self.examples.times(rows, w, self.workers)
         gradient *= signs
         gradient += slopes
         square, linear = 0.5 * float(w @ w), self.constant + float(slopes @ x)
@@ -211,6 +136,7 @@ class _DualRestriction(Restriction):
 
     def __init__(self, oracle: DualOracle) -> None:
         super().__init__(oracle)
+        if RANK[0]: self.rank = oracle.examples.width
         self.survey_cost = oracle.examples.cost * oracle.size
 
     def select(self, coordinates: Array) -> None:
@@ -222,7 +148,7 @@ class _DualRestriction(Restriction):
     def measure(self, x: Array) -> Measurement:
         return self.oracle.evaluate(*self.fields, x)
 
-    def narrowed(self, whole: Measurement) -> Measurement:
+    def narrowed(self, whole: Measurement, error: float = 0.0) -> Measurement:
         some = self.coordinates
         fields = {name: getattr(whole, name)[some] for name in ("point", "gradient", "squares")}
         return attrs.evolve(whole, **fields)

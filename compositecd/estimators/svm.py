@@ -1,0 +1,168 @@
+"""The linear support vector machine."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+import scipy.sparse
+
+from compositecd.arrays import Array, number
+from compositecd.engine.result import Result, held_warnings
+from compositecd.estimators.base import Classifier
+from compositecd.estimators.inputs import Sample
+from compositecd.matrices.examples import Examples
+from compositecd.matrices.frames import column_names
+from compositecd.matrices.ingest import as_table, is_sparse
+from compositecd.penalties.elastic import L1, L2, Box
+from compositecd.smooth.hinge.dual import HingeDual
+from compositecd.smooth.hinge.smoothed import SmoothedHinge, shares
+from compositecd.smooth.linear.model import LinearModel
+from compositecd.smooth.losses.classification import SquaredHinge
+from compositecd.solve import solve, workers_for
+
+_WIDEST, _TALL = 1000, 4  # A smoothed start needs at most so many columns, and rows for each.
+_FIRST_WIDTH, _NARROWING, _LAST_WIDTH = 2.5, 0.2, 1e-4
+LOG=[]
+_RETRIES,_CROSS,_NOISE=6,0.002,2.0
+_POWER, _DENSER, _RANK = 2, 4, 0
+_SAMPLE, _BAND, _TOL, _KEEP = 20, 4, 3e-3, 0.8
+
+
+class LinearSVC(Classifier):
+    """Minimises C·Σ weight·loss(y·z) + ½‖w‖², for each class against the rest if there are several.
+
+    As in scikit-learn, the intercept is the coefficient of one more feature, and is penalised.
+
+    Args:
+        C: The weight of the summed loss.
+        loss: "hinge", which is solved through its dual, or "squared_hinge".
+        penalty: "l2", or "l1" for ‖w‖₁ with the squared hinge.
+        fit_intercept: Whether to add that feature.
+        intercept_scaling: Its value. A larger one penalises the intercept less.
+        class_weight: A dict of factors for C, or "balanced". With several classes, a class's
+            factor applies in its own problem only, as in scikit-learn.
+        tol: The relative error in the objective that the duality gap must prove.
+        max_iter: A budget in epochs, or None for no limit.
+        random_state: Seeds the order of the updates.
+        n_jobs: The number of threads.
+        verbose: Whether to show a progress bar.
+
+    Attributes:
+        dual_gap_: For each row of `coef_`, a bound on the error in the objective.
+        dual_coef_: With the hinge, the dual variables α, from 0 to C·weight: one row for each
+            row of `coef_`, and one column for each row of X.
+    """
+
+    def __init__(
+        self, C: float = 1.0, *, loss: str = "hinge", penalty: str = "l2",
+        fit_intercept: bool = True, intercept_scaling: float = 1.0, class_weight: Any = None,
+        tol: float = 1e-6, max_iter: int | None = None, random_state: Any = None,
+        n_jobs: int | None = None, verbose: int = 0,
+    ) -> None:  # fmt: skip
+        self.C, self.loss, self.penalty = C, loss, penalty
+        self.fit_intercept, self.intercept_scaling = fit_intercept, intercept_scaling
+        self.class_weight, self.tol, self.max_iter = class_weight, tol, max_iter
+        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+
+    def _fit(self, sample: Sample) -> None:
+        if (self.loss, self.penalty) not in _MODELS:
+            raise ValueError(
+                "loss and penalty must be 'hinge' and 'l2', or 'squared_hinge' and 'l2' or 'l1', "
+                f"not {self.loss!r} and {self.penalty!r}"
+            )
+        if not isinstance(self.fit_intercept, bool | np.bool_):
+            raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
+        bias = 0.0
+        if self.fit_intercept:
+            bias = number("intercept_scaling", self.intercept_scaling, 0, strict=True)
+        vars(self).pop("dual_coef_", None)
+        X, names = as_table("X", sample.X), column_names(sample.X)
+        fit = self._hinge if self.loss == "hinge" else self._squared_hinge
+        results = fit(X, bias, self._problems(sample))
+        self._store(
+            [attrs.evolve(r, x=r.x[:-1], intercept=bias * r.x[-1], names=names) for r in results]
+        )
+        units = X.shape[0] if self.loss == "hinge" else X.shape[1] + 1
+        self.n_iter_ = max(1, *(math.ceil(r.nit / units) for r in results))
+
+    def _problems(self, sample: Sample) -> Iterator[tuple[Array, Any]]:
+        """Each binary problem's y, and what multiplies its rows' losses."""
+        C = number("C", self.C, 0, strict=True)
+        plain, weighted = (
+            1.0 if weights is None else weights
+            for weights in (sample.weights, self._weighted(sample).weights)
+        )
+        for y in self._signs(sample):
+            own = len(self.classes_) > 2 and self.class_weight is not None
+            yield y, C * (np.where(y > 0, weighted, plain) if own else weighted)
+
+    def _squared_hinge(self, X: Any, bias: float, problems: Any) -> list[Result]:
+        column = np.full((X.shape[0], 1), bias, X.dtype if X.dtype == np.float32 else float)
+        X = scipy.sparse.hstack([X, column], "csc") if is_sparse(X) else np.hstack([X, column])
+        results, penalty = [], L1 if self.penalty == "l1" else L2
+        for y, ceiling in problems:
+            total = float(np.mean(ceiling)) * len(y)
+            g = LinearModel(X, y, SquaredHinge(), weights=ceiling if np.ndim(ceiling) else None)
+            result = solve(g + penalty(1.0 / total), **self._options())
+            gap = None if result.gap is None else total * result.gap
+            results.append(attrs.evolve(result, fun=total * result.fun, gap=gap))
+        return results
+
+    def _hinge(self, X: Any, bias: float, problems: Any) -> list[Result]:
+        examples, options = Examples.of(X, bias), self._options()
+        results, alphas, rows = [], [], np.arange(X.shape[0])
+        for y, ceiling in problems:
+            start = None
+            if examples.width <= min(_WIDEST, len(y) / _TALL):
+                start = _smoothed_start(examples, y, ceiling, options["threads"])
+            flipped = np.zeros(len(y), bool) if start is None else 2.0 * start > ceiling
+            g = HingeDual(examples, y, ceiling, flipped)
+            x0 = None if start is None else g.reflect(start)
+            dual = solve(g + Box(0.0, ceiling), x0=x0, **options)
+            alphas.append(g.reflect(dual.x))
+            w = examples.combination(rows, alphas[-1] * y, workers_for(options["threads"]))
+            results.append(attrs.evolve(dual, x=w, fun=(dual.gap or 0.0) - dual.fun))
+        self.dual_coef_ = np.array(alphas)
+        return results
+
+
+_MODELS = [("hinge", "l2"), ("squared_hinge", "l2"), ("squared_hinge", "l1")]
+
+
+def _smoothed_start(examples: Examples, y: Array, ceiling: Any, threads: int | None) -> Array:
+    """α near the optimum, from ever sharper smoothed problems on the rows near the margin.
+
+    With many more rows than columns, coordinate steps on the dual mostly undo one another.
+    """
+    workers, ceiling = workers_for(threads), np.broadcast_to(ceiling, len(y))
+    w, width, reach = np.zeros(examples.width), _FIRST_WIDTH, math.inf
+    stride = max(len(y) // (_SAMPLE * len(w)), 1)  # While the loss is blunt, a sample will do.
+    slack = np.ones(len(y))
+    while True:
+        sampled = np.zeros(len(y), bool)
+        sampled[::stride] = True
+        near, past = sampled & (np.abs(slack) < reach), slack > 0
+        start = w
+        for _ in range(_RETRIES):
+            rows, beyond = np.flatnonzero(near), np.flatnonzero(sampled & past & ~near)
+            weights = stride * ceiling[beyond]
+            g = SmoothedHinge(
+                examples, rows, y[rows], stride * ceiling[rows], width,
+                examples.combination(beyond, weights * y[beyond], workers), float(weights.sum()),
+            )  # fmt: skip
+            with held_warnings():
+                tol = _TOL * min(width, 1.0) ** _POWER
+                w = solve(g + L2(1.0), x0=start, tol=tol, threads=threads, progress=False).x
+            slack = 1.0 - y * examples.times(np.arange(len(y)), w, workers)
+            crossed = sampled & ~near & (np.where(past, slack, -slack) < 0.5 * width)
+            LOG.append((width,len(rows),crossed.sum(),np.count_nonzero(np.abs(slack) < 0.5 * width)))
+            if np.count_nonzero(crossed) <= _CROSS * len(rows):
+                break
+            near |= crossed
+        curved = np.count_nonzero(np.abs(slack) < 0.5 * width)
+        if stride == 1 and (curved <= _BAND * len(w) or width < _LAST_WIDTH):
+            return ceiling * shares(slack, width)
+        reach = _KEEP * width + (_NOISE * math.sqrt(len(w) * stride / len(y)) if stride > 1 else 0.0)
+        width, stride = _NARROWING * width, max(stride // _DENSER, 1)

@@ -1,0 +1,1 @@
+"""The hinge SVM: its dual, and a smoothed primal that finds a start for it."""
