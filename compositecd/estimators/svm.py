@@ -9,25 +9,19 @@ import numpy as np
 import scipy.sparse
 
 from compositecd.arrays import Array, number
-from compositecd.engine.result import Result, held_warnings
+from compositecd.engine.result import Result
 from compositecd.estimators.base import Classifier
+from compositecd.estimators.hinge import solve_hinge
 from compositecd.estimators.inputs import Sample
 from compositecd.matrices.examples import Examples
 from compositecd.matrices.frames import column_names
 from compositecd.matrices.ingest import as_table, is_sparse
-from compositecd.penalties.elastic import L1, L2, Box
-from compositecd.smooth.hinge.dual import HingeDual
-from compositecd.smooth.hinge.smoothed import SmoothedHinge, shares
+from compositecd.penalties.elastic import L1, L2
 from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.classification import SquaredHinge
-from compositecd.solve import solve, workers_for
+from compositecd.solve import solve
 
-_WIDEST, _TALL = 1000, 4  # A smoothed start needs at most so many columns, and rows for each.
-_FIRST_WIDTH, _NARROWING, _LAST_WIDTH = 2.5, 0.2, 1e-4
-LOG=[]
-_RETRIES,_CROSS,_NOISE=6,0.002,2.0
-_POWER, _DENSER, _RANK = 2, 4, 0
-_SAMPLE, _BAND, _TOL, _KEEP = 20, 4, 3e-3, 0.8
+_MODELS = [("hinge", "l2"), ("squared_hinge", "l2"), ("squared_hinge", "l1")]
 
 
 class LinearSVC(Classifier):
@@ -77,7 +71,7 @@ class LinearSVC(Classifier):
         bias = 0.0
         if self.fit_intercept:
             bias = number("intercept_scaling", self.intercept_scaling, 0, strict=True)
-        vars(self).pop("dual_coef_", None)
+        self.__dict__.pop("dual_coef_", None)
         X, names = as_table("X", sample.X), column_names(sample.X)
         fit = self._hinge if self.loss == "hinge" else self._squared_hinge
         results = fit(X, bias, self._problems(sample))
@@ -112,57 +106,6 @@ class LinearSVC(Classifier):
 
     def _hinge(self, X: Any, bias: float, problems: Any) -> list[Result]:
         examples, options = Examples.of(X, bias), self._options()
-        results, alphas, rows = [], [], np.arange(X.shape[0])
-        for y, ceiling in problems:
-            start = None
-            if examples.width <= min(_WIDEST, len(y) / _TALL):
-                start = _smoothed_start(examples, y, ceiling, options["threads"])
-            flipped = np.zeros(len(y), bool) if start is None else 2.0 * start > ceiling
-            g = HingeDual(examples, y, ceiling, flipped)
-            x0 = None if start is None else g.reflect(start)
-            dual = solve(g + Box(0.0, ceiling), x0=x0, **options)
-            alphas.append(g.reflect(dual.x))
-            w = examples.combination(rows, alphas[-1] * y, workers_for(options["threads"]))
-            results.append(attrs.evolve(dual, x=w, fun=(dual.gap or 0.0) - dual.fun))
-        self.dual_coef_ = np.array(alphas)
-        return results
-
-
-_MODELS = [("hinge", "l2"), ("squared_hinge", "l2"), ("squared_hinge", "l1")]
-
-
-def _smoothed_start(examples: Examples, y: Array, ceiling: Any, threads: int | None) -> Array:
-    """α near the optimum, from ever sharper smoothed problems on the rows near the margin.
-
-    With many more rows than columns, coordinate steps on the dual mostly undo one another.
-    """
-    workers, ceiling = workers_for(threads), np.broadcast_to(ceiling, len(y))
-    w, width, reach = np.zeros(examples.width), _FIRST_WIDTH, math.inf
-    stride = max(len(y) // (_SAMPLE * len(w)), 1)  # While the loss is blunt, a sample will do.
-    slack = np.ones(len(y))
-    while True:
-        sampled = np.zeros(len(y), bool)
-        sampled[::stride] = True
-        near, past = sampled & (np.abs(slack) < reach), slack > 0
-        start = w
-        for _ in range(_RETRIES):
-            rows, beyond = np.flatnonzero(near), np.flatnonzero(sampled & past & ~near)
-            weights = stride * ceiling[beyond]
-            g = SmoothedHinge(
-                examples, rows, y[rows], stride * ceiling[rows], width,
-                examples.combination(beyond, weights * y[beyond], workers), float(weights.sum()),
-            )  # fmt: skip
-            with held_warnings():
-                tol = _TOL * min(width, 1.0) ** _POWER
-                w = solve(g + L2(1.0), x0=start, tol=tol, threads=threads, progress=False).x
-            slack = 1.0 - y * examples.times(np.arange(len(y)), w, workers)
-            crossed = sampled & ~near & (np.where(past, slack, -slack) < 0.5 * width)
-            LOG.append((width,len(rows),crossed.sum(),np.count_nonzero(np.abs(slack) < 0.5 * width)))
-            if np.count_nonzero(crossed) <= _CROSS * len(rows):
-                break
-            near |= crossed
-        curved = np.count_nonzero(np.abs(slack) < 0.5 * width)
-        if stride == 1 and (curved <= _BAND * len(w) or width < _LAST_WIDTH):
-            return ceiling * shares(slack, width)
-        reach = _KEEP * width + (_NOISE * math.sqrt(len(w) * stride / len(y)) if stride > 1 else 0.0)
-        width, stride = _NARROWING * width, max(stride // _DENSER, 1)
+        fits = [solve_hinge(examples, y, ceiling, options) for y, ceiling in problems]
+        self.dual_coef_ = np.array([alpha for _, alpha in fits])
+        return [result for result, _ in fits]

@@ -138,5 +138,3 @@ class Examples(jit.Record):
                 out[j, i] += entry if j < i else 0.0
             self.matrix.clear(rows[i], w)
             w[-1] = 0.0
-
-

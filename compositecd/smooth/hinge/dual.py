@@ -13,7 +13,6 @@ from compositecd.smooth.cache import Cache
 from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
 from compositecd.workers import Workers
 
-RANK=[0]
 _NOTHING = np.empty(0)
 
 
@@ -136,7 +135,7 @@ class _DualRestriction(Restriction):
 
     def __init__(self, oracle: DualOracle) -> None:
         super().__init__(oracle)
-        if RANK[0]: self.rank = oracle.examples.width
+        self.rank = oracle.examples.width
         self.survey_cost = oracle.examples.cost * oracle.size
 
     def select(self, coordinates: Array) -> None:

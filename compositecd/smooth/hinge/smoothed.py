@@ -12,8 +12,7 @@ from compositecd.smooth.base import Prepared
 from compositecd.smooth.oracle import Measurement, Oracle, Restriction
 from compositecd.workers import Workers
 
-
-_RIDGE, _AMP, _CHEAP = 0.0, 1.0, 1.0
+_LEAST_DAMPING = 3e-4  # A rare feature may have no curved row, and so no curvature.
 
 
 def shares(slack: Array, width: float) -> Array:
@@ -74,7 +73,7 @@ class _SmoothedOracle(Oracle):
 
 @jit.kernel
 def _score(z: Array, y: Array, ceiling: Array, width: float, curved: Array) -> tuple[float, int]:
-    """Turn z into the derivative in z, and list the curved rows. Returns the loss and their count."""
+    """Turn z into the derivative in z, and list the curved rows. Returns g and their count."""
     value, count = 0.0, 0
     for i in range(len(z)):
         past = (1.0 - y[i] * z[i]) / width + 0.5
@@ -105,7 +104,7 @@ class _Whole(Restriction):
         return measurement
 
     def hessian_cost(self) -> float:
-        return _CHEAP * self.oracle.g.examples.scatter_cost(self.oracle.curved)
+        return self.oracle.g.examples.scatter_cost(self.oracle.curved)
 
     def reweigh(self, measurement: Measurement, damping: float) -> None:
         assert isinstance(measurement, _Measured)
@@ -114,6 +113,6 @@ class _Whole(Restriction):
     def add_hessian(self, first: int, out: Array, roughness: int) -> int:
         g, curved = self.oracle.g, self.curved
         hessian = g.examples.scatter(g.rows[curved], g.ceiling[curved] / g.width)
-        hessian.flat[:: g.size + 1] += (_RIDGE + _AMP * self.damping) * self.oracle.squares
+        hessian.flat[:: g.size + 1] += max(self.damping, _LEAST_DAMPING) * self.oracle.squares
         out[: g.size, : g.size] += hessian
         return 0
