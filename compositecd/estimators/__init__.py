@@ -3,3 +3,7 @@
 from compositecd.extras import require
 
 require("sklearn", "sklearn")
+
+from compositecd.estimators.svm import LinearSVC  # noqa: E402
+
+__all__ = ["LinearSVC"]

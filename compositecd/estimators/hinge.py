@@ -69,7 +69,7 @@ def _smoothed_start(examples: Examples, y: Array, ceiling: Array, workers: Worke
             rows = np.arange(0, len(y), stride)
             slack = 1.0 - y[rows] * examples.times(rows, w, workers)
         elif np.count_nonzero(abs(slack) < 0.5 * width) <= _CURVED * len(w) or width < _LAST_WIDTH:
-            return ceiling * shares(slack, width)  # type: ignore[no-any-return]
+            return ceiling * shares(slack, width)
         width *= _NARROWING
 
 

@@ -13,6 +13,7 @@ from compositecd.engine.result import Result
 from compositecd.estimators.base import Classifier
 from compositecd.estimators.hinge import solve_hinge
 from compositecd.estimators.inputs import Sample
+from compositecd.matrices.chunks import is_dask
 from compositecd.matrices.examples import Examples
 from compositecd.matrices.frames import column_names
 from compositecd.matrices.ingest import as_table, is_sparse
@@ -72,6 +73,8 @@ class LinearSVC(Classifier):
         if self.fit_intercept:
             bias = number("intercept_scaling", self.intercept_scaling, 0, strict=True)
         self.__dict__.pop("dual_coef_", None)
+        if is_dask(sample.X):
+            raise TypeError("LinearSVC needs X in memory, not a Dask array")
         X, names = as_table("X", sample.X), column_names(sample.X)
         fit = self._hinge if self.loss == "hinge" else self._squared_hinge
         results = fit(X, bias, self._problems(sample))

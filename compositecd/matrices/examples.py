@@ -61,7 +61,7 @@ class Examples(jit.Record):
         workers.split(
             lambda lane, a, b: self._combine(rows, amounts, a, b, parts[lane]), len(rows), work
         )
-        return parts.sum(axis=0)
+        return parts.sum(axis=0)  # type: ignore[no-any-return]
 
     def times(self, rows: Array, w: Array, workers: Workers) -> Array:
         out, work = np.empty(len(rows)), self.cost * len(rows)

@@ -32,6 +32,8 @@ class OutputsCache(jit.Record, Cache):
     entries: Array
     scratch: Array
 
+    blends = True
+
     @classmethod
     def at(cls, pairs: Pairs, rows: Any, max_curvature: float) -> "OutputsCache":
         """From rows that have just been scored."""
@@ -55,6 +57,12 @@ class OutputsCache(jit.Record, Cache):
         pull, total = self.rows.pull[self.pairs.output[i]], 0.0
         for m in range(self._load(i)):
             total += self.entries[m] * pull[self.touched[m]]
+        return total
+
+    def blended(self, x: Array, other: Any, far: Array, t: float, i: int) -> float:
+        k, total = self.pairs.output[i], 0.0
+        for m in range(self._load(i)):
+            total += self.entries[m] * self.rows.pull_towards(other.rows.z, t, k, self.touched[m])
         return total
 
     def moved(self, x: Array, i: int, delta: float) -> None:

@@ -114,6 +114,13 @@ class _Softmax(jit.Record):
         self.z[k, r] += delta
         self._rescore(r)
 
+    def pull_towards(self, far: Array, t: float, k: int, r: int) -> float:
+        """`pull` at (1 − t)·z + t·far."""
+        own, odds = self.z[k, r] + t * (far[k, r] - self.z[k, r]), 0.0
+        for other in range(len(far)):
+            odds += np.exp(self.z[other, r] + t * (far[other, r] - self.z[other, r]) - own)
+        return self.weights[r] * (1.0 / odds - (k == self.y[r]))  # type: ignore[no-any-return]
+
     def rise(self, k: int, r: int, delta: float) -> float:
         if abs(delta) > 1.0:  # A probability that has rounded to 0 or 1 may come to matter.
             before, old = self._rescore(r), self.z[k, r]

@@ -59,6 +59,11 @@ class _TaskRows(jit.Record):
         slope = self.flat.loss.derivative(self.z[k, r], self._target(k, r))
         self.pull[k, r] = self.weights[r] * slope
 
+    def pull_towards(self, far: Array, t: float, k: int, r: int) -> float:
+        """`pull` at (1 − t)·z + t·far."""
+        z = self.z[k, r] + t * (far[k, r] - self.z[k, r])
+        return self.weights[r] * self.flat.loss.derivative(z, self._target(k, r))  # type: ignore[no-any-return]
+
     def rise(self, k: int, r: int, delta: float) -> float:
         loss, z, y = self.flat.loss, self.z[k, r], self._target(k, r)
         return self.weights[r] * (loss.value(z + delta, y) - loss.value(z, y))  # type: ignore[no-any-return]
