@@ -115,3 +115,10 @@ def test_nnls_agrees_with_scipy():
 def test_bad_sizes_are_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_repeat_does_not_spin_on_a_coordinate_that_is_drawn_again():
+    report = cd.compare(
+        cd.problems.wine(), selectors=cd.Random(), updates=REFERENCE, seeds=30, optimum=0
+    )
+    assert max(trace.work[-1] / trace.updates[-1] for trace in report.traces) < 16

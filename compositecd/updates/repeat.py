@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import attrs
@@ -31,7 +32,7 @@ class Repeat(UpdateRule):
         return attrs.evolve(self, rule=started_rule(self.rule, state))
 
     def apply(self, state: State, i: Index) -> None:
-        longest = 0.0
+        longest, previous = 0.0, math.inf
         for _ in range(self.max_steps):
             old = take(state.x, i)
             self.rule.apply(state, i)
@@ -39,6 +40,9 @@ class Repeat(UpdateRule):
             longest = max(longest, step)
             if step <= self.tol * longest + 4.0 * EPSILON * norm(old):
                 break
+            if previous <= step <= 1e-12 * norm(old):  # Rounding in the partial now drives it.
+                break
+            previous = step
             state.attend()
 
     def answer(self, state: State) -> Array:
