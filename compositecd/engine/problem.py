@@ -134,6 +134,13 @@ class Problem:
         at, oracle = certificate.measurement, self.oracle
         if self.floor > -math.inf and at.imbalance < 0.5 and self.expansion.coercive:
             return None
+        if self.floor > -math.inf and not self.penalty_convex:
+            # A bounded h lets anything grow in the end, so ask only about the ray through x.
+            growth = np.ones(oracle.size)
+            self.penalty.levels_off(at.point, growth)
+            if (growth[at.point != 0] > 0).any() and at.imbalance < 0.5:
+                return None
+            return oracle.escape(at.point, growth, growth)
         if self._growth is None:
             self._growth = np.empty(oracle.size), np.empty(oracle.size)
             for side, out in zip((1.0, -1.0), self._growth, strict=True):

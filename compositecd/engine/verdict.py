@@ -12,8 +12,7 @@ def judge(
     """`certificate` must cover all coordinates. Only it can make a solve a success."""
     interrupted = stop is not None and stop.status is Status.STOPPED
     met = certificate.distance(tol) <= 1
-    stationary = met and not problem.penalty_convex  # Which is all that such an h promises.
-    reason = None if interrupted or stationary else problem.escape(certificate)
+    reason = None if interrupted else problem.escape(certificate)
     if reason is not None:
         advice = (
             "Add a penalty or bounds." if "Q is" not in reason else "Add L2 or bounds, or mend Q."

@@ -29,6 +29,9 @@ class _Nonconvex(jit.Part):
     def slopes(self, x: float, i: int) -> Any:
         return self.term.slopes(x, i)
 
+    def derivatives(self, x: Array, i: int, gradient: Array, hessian: Array) -> Any:
+        return self.term.derivatives(x, i, gradient, hessian)
+
 
 def audited(penalty: Any, size: int) -> Any:
     """The penalty, marked if it is nonconvex. Raises if its prox is wrong."""

@@ -93,6 +93,13 @@ class GroupPenalty(Penalty):
     def prox(self, v: Any, step: float, i: int) -> Any:
         raise NotImplementedError("a group penalty must define prox(v, step, i)")
 
+    def derivatives(self, x: Array, i: int, gradient: Array, hessian: Array) -> bool:
+        """Fill in both for x's nonzero entries, and say whether an entry has a kink at zero.
+
+        By default they are found from `value`.
+        """
+        return numeric.derivatives(self, x, i, gradient, hessian)
+
     def expand(self, shape: tuple[int, ...]) -> Expansion:
         name = type(self).__name__
         for method in ("value", "prox"):

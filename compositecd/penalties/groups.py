@@ -40,6 +40,16 @@ class _Euclidean(GroupPenalty):
             x[k] = x[k] * (1.0 - cut / length) if length > cut else 0.0
         return x
 
+    def derivatives(self, x: Any, i: int, gradient: Any, hessian: Any) -> bool:
+        l1, l2 = self.levels()
+        length = norm(x)
+        bend = self._level(l2, i) / length
+        for a in range(len(x)):
+            gradient[a] = bend * x[a] + math.copysign(l1, x[a])
+            for b in range(len(x)):
+                hessian[a, b] = bend * ((a == b) - (x[a] / length) * (x[b] / length))
+        return l1 > 0.0
+
     def _level(self, l2: float, i: int) -> float:
         share = weight(self.weights, i)
         return l2 * share if share < math.inf else share

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from compositecd.blocks import inner
+
 _DIFFERENCE = 1e-5  # Relative step of a central difference.
 _NUDGE = 1e-8  # Relative step of a one-sided difference.
 
@@ -133,3 +135,26 @@ def _inside(penalty: Any, v: float, i: int) -> float:
         if penalty.value(x, i) < math.inf:
             return x
     raise ValueError("a penalty is infinite wherever it was tried: state its bounds with cd.Box")
+
+
+def derivatives(penalty: Any, x: Any, i: int, gradient: Any, hessian: Any) -> bool:
+    """As `GroupPenalty.derivatives`. No difference crosses zero, where a kink may be."""
+    trial, here, length = x.copy(), penalty.value(x, i), math.sqrt(inner(x, x))
+    for a in range(len(x)):
+        step = min(1e-4 * length, 0.5 * abs(x[a]))
+        trial[a] = x[a] - step
+        below = penalty.value(trial, i)
+        trial[a] = x[a] + step
+        above = penalty.value(trial, i)
+        gradient[a] = (above - below) / (2.0 * step) if step else 0.0
+        hessian[a, a] = (above - 2.0 * here + below) / (step * step) if step else 0.0
+        for b in range(a):
+            other, mixed = min(1e-4 * length, 0.5 * abs(x[b])), 0.0
+            for side in (1.0, -1.0):
+                for way in (1.0, -1.0):
+                    trial[a], trial[b] = x[a] + side * step, x[b] + way * other
+                    mixed += side * way * penalty.value(trial, i)
+            trial[b] = x[b]
+            hessian[a, b] = hessian[b, a] = mixed / (4.0 * step * other) if step * other else 0.0
+        trial[a] = x[a]
+    return False

@@ -181,6 +181,16 @@ class _View(jit.Record):
             put(out, i, times(take(ones, i), side * (rise / _FAR if rise == rise else math.inf)))
 
     @jit.kernel
+    def levels_off(self, x: Array, out: Array) -> None:
+        """Fill in 0 where h stays as it is while x is scaled up, and infinity elsewhere."""
+        for u in range(self.count):
+            i = self.unit(u)
+            here = take(x, i)
+            flat = self.value(times(here, 1e6), i) <= self.value(here, i) and norm(here) > 0.0
+            rise = 0.0 if flat or self.is_intercept(i) else math.inf
+            put(out, i, times(take(out, i), rise))
+
+    @jit.kernel
     def total(self, x: Array) -> float:
         total = 0.0
         for u in range(self.count):
@@ -356,6 +366,18 @@ class Grouped(_View):
                 x[k] = self.scalar.prox(v[k], step, i[k])
             k += size
         return x
+
+    def derivatives(self, x: Array, i: Array, gradient: Array, hessian: Array) -> bool:
+        """Those of one unit's group term, as `GroupPenalty.derivatives`, into arrays of zeros."""
+        group = self._group(i[0])[0]
+        if group < 0:
+            return False
+        kinked: bool = self.terms.penalty.derivatives(x, group, gradient, hessian)
+        for a in range(len(x)):
+            gradient[a] *= self.factor
+            for b in range(len(x)):
+                hessian[a, b] *= self.factor
+        return kinked
 
     def _group_prox(self, v: Array, step: float, i: Array, group: int) -> Any:
         penalty, scaled = self.terms.penalty, step * self.scalar.factor

@@ -245,3 +245,8 @@ class _GroupPair(jit.Part):
         if i < self.count:
             return self.left.prox(v, step, i)
         return self.right.prox(v, step, i - self.count)
+
+    def derivatives(self, x: Array, i: int, gradient: Array, hessian: Array) -> Any:
+        if i < self.count:
+            return self.left.derivatives(x, i, gradient, hessian)
+        return self.right.derivatives(x, i - self.count, gradient, hessian)

@@ -12,6 +12,7 @@ from compositecd.matrices.symmetric import DenseSymmetric
 from compositecd.smooth.oracle import Measurement, Start
 from compositecd.smooth.quadratic import QuadraticCache
 from compositecd.strategies.face import Face
+from compositecd.strategies.group_face import group_step
 from compositecd.strategies.models import GRAM_LIMIT, OVERHEAD, VISIT, Model
 from compositecd.strategies.sweeps import Accuracy, Sweeper
 
@@ -111,7 +112,7 @@ class GramModel(Model):
         cost, price = self.sweep_cost(support), self.finish_price(max(support, size // 3))
         self.sweeps = self.sweeper.minimise(
             self.state, at.gradient, accuracy, self.monitor, cost, limit,
-            price, None if self.penalty.grouped else self._finish,
+            price, self._finish_groups if self.penalty.grouped else self._finish,
         )  # fmt: skip
         self.work = self.sweeps * cost
         return self.state.writable[:size].copy()
@@ -121,11 +122,20 @@ class GramModel(Model):
         if len(moving) > 64:  # The last coordinates are the cheapest to fix.
             moving = moving[np.argsort(-(state.x[moving] ** 2) * state.constants[moving])]
         count = self.face.find(state, moving)
-        if count > len(self._factor):
-            self._factor = np.empty((count + count // 4 + 8,) * 2)
         most = 20 + int(count * _FIXED)
-        fixed = self.face.factorised_step(state, self.hessian, self._factor, most) if count else -1
+        fixed = self.face.factorised_step(state, self.hessian, self._room(count), most) if count else -1
         return self.finish_price(count) + 0.5 * fixed if fixed >= 0 else -1.0
+
+    def _finish_groups(self) -> float:
+        state, moving = self.state, self.sweeper.order[: self.sweeper.active]
+        count = int(np.count_nonzero(state.x[: state.n]))
+        better = group_step(self.face, state, moving, self.hessian, self._room(count))
+        return self.finish_price(count) + 3.0 if better else -1.0
+
+    def _room(self, count: int) -> Array:
+        if count >= len(self._factor):
+            self._factor = np.empty((count + count // 4 + 8,) * 2)
+        return self._factor
 
     def learn(self, at: Measurement, then: Measurement, remaining: float) -> None:
         restriction = self.restriction

@@ -48,7 +48,7 @@ class Newton:
         """Pick the cheaper model, and return the work past which the other would have been."""
         restriction, gram, size = self.restriction, self.gram, len(at.point)
         if size > GRAM_LIMIT or not restriction.has_hessian:
-            self.model = self.secant if restriction.opaque else self.rows
+            self.model, gram.size = self.secant if restriction.opaque else self.rows, 0
             return math.inf
         self.model = gram
         if gram.size == size or not restriction.has_cache:
@@ -147,7 +147,8 @@ class Newton:
         while True:
             then = self._judge(restriction.measure(point))
             rise = then.fun - now.fun
-            if rise <= now.rounding:
+            # Partials still show progress where a loss's own rounding hides it.
+            if rise <= now.rounding or (rise <= 1e3 * now.rounding and then.residual < 0.5 * now.residual):
                 if share < 0.3:
                     self._damp(30.0)
                 elif share == 1.0 and self.damping > LEAST_DAMPING and convex:

@@ -66,8 +66,8 @@ class Tweedie(_LogLink):
     power: float = attrs.field(default=1.5, validator=within(1, 2, strict=True))
 
     def _terms(self, z: float, y: float) -> tuple[float, float]:
-        falling = y * np.exp((1.0 - self.power) * z)
-        return falling if y > 0.0 else 0.0, np.exp((2.0 - self.power) * z)
+        # A target of zero must not meet an infinite factor.
+        return y * np.exp((1.0 - self.power) * z * (y > 0.0)), np.exp((2.0 - self.power) * z)
 
     def value(self, z: float, y: float) -> float:
         falling, rising = self._terms(z, y)
@@ -90,15 +90,14 @@ class NegativeBinomial(_LogLink):
 
     def value(self, z: float, y: float) -> float:
         odds = z + math.log(self.alpha)
-        soft = max(odds, 0.0) + math.log1p(math.exp(-abs(odds)))
-        return (y + 1.0 / self.alpha) * soft - y * z
+        tail = math.log1p(math.exp(-abs(odds)))  # Arranged so that large counts cancel no digits.
+        return y * (tail + max(-z, math.log(self.alpha))) + (tail + max(odds, 0.0)) / self.alpha
 
     def _share(self, z: float) -> float:
         return 1.0 / (1.0 + np.exp(-z) / self.alpha)  # type: ignore[no-any-return]
 
     def derivative(self, z: float, y: float) -> float:
-        return (y + 1.0 / self.alpha) * self._share(z) - y
+        return self._share(z) / self.alpha - y / (1.0 + self.alpha * np.exp(z))  # type: ignore[no-any-return]
 
     def curvature(self, z: float, y: float) -> float:
-        share = self._share(z)
-        return (y + 1.0 / self.alpha) * share * (1.0 - share)
+        return (y + 1.0 / self.alpha) * self._share(z) / (1.0 + self.alpha * np.exp(z))  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""Seeded random problems with awkward scales and ranks, against an independent check."""
