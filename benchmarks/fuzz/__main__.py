@@ -21,7 +21,10 @@ def main():
         expected = problem.well_posed and not problem.method
         posed, converged = posed + expected, converged + (expected and outcome == "converged")
         if outcome in FAULTS or (expected and outcome != "converged"):
-            print(f"{seed} {problem.loss} {problem.penalty} {problem.X.shape} {outcome}: {note}", flush=True)
+            print(
+                f"{seed} {problem.loss} {problem.penalty} {problem.X.shape} {outcome}: {note}",
+                flush=True,
+            )
     print("\n| Settings | Outcome | Problems |\n| --- | --- | ---: |")
     for (settings, outcome), count in sorted(tally.items()):
         print(f"| {settings} | {outcome} | {count} |")

@@ -32,7 +32,11 @@ def _loss(problem, z):
             return 2 * (down + up), up - down, (down + up) / 2
         case "negative_binomial":
             share = np.exp(-np.logaddexp(0, -z))
-            return y * np.logaddexp(0, -z) + np.logaddexp(0, z), (y + 1) * share - y, (y + 1) * share * (1 - share)
+            return (
+                y * np.logaddexp(0, -z) + np.logaddexp(0, z),
+                (y + 1) * share - y,
+                (y + 1) * share * (1 - share),
+            )
 
 
 class Judge:
@@ -51,12 +55,17 @@ class Judge:
             return np.append(values, [fill] * problem.intercept)
 
         self.x, self.spread = padded(x, 0), padded(problem.spread, 0)
-        self.l1, self.l2 = padded(problem.l1, 0) * self.spread, padded(problem.l2, 0) * self.spread**2
+        self.l1, self.l2 = (
+            padded(problem.l1, 0) * self.spread,
+            padded(problem.l2, 0) * self.spread**2,
+        )
         self.lower, self.upper = padded(problem.lower, -np.inf), padded(problem.upper, np.inf)
         self.fun = self.value(self.x)
-        sizes = np.abs(problem.X) @ np.abs(x) + abs(intercept) + np.abs(problem.offset) + np.abs(self.z)
+        sizes = (
+            np.abs(problem.X) @ np.abs(x) + abs(intercept) + np.abs(problem.offset) + np.abs(self.z)
+        )
         value, slope, bend = self.rows(self.x)
-        blur = 1e-14 * sizes
+        blur, bend = 1e-14 * sizes, bend + 2 * self.weights * (problem.loss == "squared_hinge")
         self.rounding = 1e-13 * np.abs(value).sum() + np.abs(slope) @ blur + 1e-18 * bend @ sizes**2
 
     def rows(self, x):
@@ -69,16 +78,22 @@ class Judge:
         if problem.penalty == "group":
             groups = np.arange(len(u)) // problem.group_size
             norms = np.sqrt(np.bincount(groups, u * u))
-            return problem.strength * norms.sum(), problem.strength * u / np.maximum(norms, 1e-300)[groups] * self.spread
+            return problem.strength * norms.sum(), problem.strength * u / np.maximum(norms, 1e-300)[
+                groups
+            ] * self.spread
         if problem.penalty == "mcp":
             size = np.minimum(np.abs(u), 3 * problem.strength)
-            return size @ (problem.strength - size / 6), np.sign(u) * (problem.strength - size / 3) * self.spread
+            return size @ (problem.strength - size / 6), np.sign(u) * (
+                problem.strength - size / 3
+            ) * self.spread
         return 0.0, 0.0
 
     def value(self, x):
         if not ((self.lower <= x) & (x <= self.upper)).all():
             return np.inf
-        value = self.rows(x)[0].sum() + self.l1 @ np.abs(x) + self.l2 @ x**2 / 2 + self._curved(x)[0]
+        value = (
+            self.rows(x)[0].sum() + self.l1 @ np.abs(x) + self.l2 @ x**2 / 2 + self._curved(x)[0]
+        )
         return value if value == value else np.inf
 
     def _slopes(self, x):
@@ -90,8 +105,13 @@ class Judge:
         slopes, bend = self._slopes(self.x)
         bends = np.maximum(bend @ self.columns**2 + self.l2, 1e-300)
         free = self.x - slopes / bends
-        kinks = self.l1 + (self.problem.penalty == "mcp") * (self.x == 0) * self.problem.strength * self.spread
-        ends = np.clip(np.sign(free) * np.maximum(np.abs(free) - kinks / bends, 0), self.lower, self.upper)
+        kinks = (
+            self.l1
+            + (self.problem.penalty == "mcp") * (self.x == 0) * self.problem.strength * self.spread
+        )
+        ends = np.clip(
+            np.sign(free) * np.maximum(np.abs(free) - kinks / bends, 0), self.lower, self.upper
+        )
         least = self.fun
         for j in np.argsort(-bends * (ends - self.x) ** 2)[:3]:
             for share in reach * 0.1 ** np.arange(5):
@@ -113,7 +133,9 @@ class Judge:
             step = np.zeros(len(x))
             pull = (slopes + self.l1 * np.sign(x))[on] * unit
             step[on] = -unit * np.linalg.lstsq(hessian * unit * unit[:, None], pull, rcond=1e-12)[0]
-            trials = [np.clip(x + share * step, self.lower, self.upper) for share in (0, 1, 0.1, 0.01)]
+            trials = [
+                np.clip(x + share * step, self.lower, self.upper) for share in (0, 1, 0.1, 0.01)
+            ]
             x = min(trials, key=self.value)
         return self.fun - self.value(x)
 
@@ -135,6 +157,17 @@ class Judge:
             return min((self.value(x) + overlap) / height, 1e100), np.nan_to_num(gradient / height)
 
         start = np.maximum(np.concatenate([self.x, -self.x]), 0) / unit
-        bounds = np.column_stack([np.zeros(2 * size), np.concatenate([self.upper, -self.lower]) / unit])
+        bounds = np.column_stack(
+            [np.zeros(2 * size), np.concatenate([self.upper, -self.lower]) / unit]
+        )
         options = {"maxiter": 30, "ftol": 1e-13, "gtol": 1e-10}
-        return joined(minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
+        return joined(
+            minimize(
+                value_and_gradient,
+                start,
+                jac=True,
+                method="L-BFGS-B",
+                bounds=bounds,
+                options=options,
+            ).x
+        )

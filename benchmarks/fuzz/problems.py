@@ -106,7 +106,10 @@ class Draw:
 
 
 def _design(rng):
-    n, p = rng.choice([1, 2, 5, 20, 60, 200], p=[0.02, 0.03, 0.1, 0.3, 0.35, 0.2]), rng.choice([1, 2, 5, 20, 50])
+    n, p = (
+        rng.choice([1, 2, 5, 20, 60, 200], p=[0.02, 0.03, 0.1, 0.3, 0.35, 0.2]),
+        rng.choice([1, 2, 5, 20, 50]),
+    )
     X = rng.standard_normal((n, p)) + rng.choice([0, 1, 5]) * rng.standard_normal((n, 1))
     if rng.random() < 0.15:
         rank = rng.integers(1, p + 1)
@@ -121,9 +124,15 @@ def _design(rng):
 
 def _response(loss, z, rng):
     if loss in _REGRESSION:
-        return z + rng.choice([0, 1e-4, 0.3, 0.3, 3]) * rng.standard_normal(len(z)) + rng.choice([0, 0, 1e3])
+        return (
+            z
+            + rng.choice([0, 1e-4, 0.3, 0.3, 3]) * rng.standard_normal(len(z))
+            + rng.choice([0, 0, 1e3])
+        )
     if loss in ("logistic", "squared_hinge"):
-        return 1.0 * (rng.choice([1, 3, 30]) * z + rng.choice([0, 0, -4]) > rng.logistic(size=len(z)))
+        return 1.0 * (
+            rng.choice([1, 3, 30]) * z + rng.choice([0, 0, -4]) > rng.logistic(size=len(z))
+        )
     mean = np.exp(np.clip(z, -3, 3) + rng.choice([-3, 0, 0, 8]))
     return rng.gamma(2, mean) if loss == "gamma" else 1.0 * rng.poisson(mean)
 
@@ -139,7 +148,9 @@ def draw(seed, losses=tuple(LOSSES), penalties=PENALTIES, methods=METHODS):
     intercept = bool(rng.random() < 0.7)
     if rng.random() < 0.15:
         X = X + (rng.random(p) < 0.5) * 10 ** rng.uniform(0, 6 if intercept else 2, p)
-    scales = 10 ** rng.choice([np.zeros(p), np.zeros(p), np.full(p, rng.uniform(-8, 8)), rng.uniform(-4, 4, p)])
+    scales = 10 ** rng.choice(
+        [np.zeros(p), np.zeros(p), np.full(p, rng.uniform(-8, 8)), rng.uniform(-4, 4, p)]
+    )
     weights = np.ones(n)
     if rng.random() < 0.3:
         weights = rng.choice([rng.integers(0, 4, n), 10 ** rng.uniform(-3, 3, n)])

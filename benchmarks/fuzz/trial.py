@@ -32,9 +32,18 @@ def verdict(problem):
             # Without a gap, the promise is about each coordinate, and local for MCP.
             gain = judge.coordinate_gain(1e-3 if problem.penalty == "mcp" else 1.0)
             gain = max(gain, judge.gain()) if result.gap is not None else gain
-            allowed = TOL * abs(judge.fun) if result.gap is None else min(TOL * abs(judge.fun), result.gap)
+            allowed = (
+                TOL * abs(judge.fun)
+                if result.gap is None
+                else min(TOL * abs(judge.fun), result.gap)
+            )
             if gain > allowed + judge.rounding:
-                return "false success", f"f = {judge.fun:.6g} can fall by {gain:.2g}. {result.message}"
-    if result.status is cd.Status.DIVERGED or (result.status is cd.Status.NO_MINIMISER and problem.well_posed):
+                return (
+                    "false success",
+                    f"f = {judge.fun:.6g} can fall by {gain:.2g}. {result.message}",
+                )
+    if result.status is cd.Status.DIVERGED or (
+        result.status is cd.Status.NO_MINIMISER and problem.well_posed
+    ):
         return "false status", result.message
     return str(result.status), result.message

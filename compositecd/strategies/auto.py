@@ -12,8 +12,8 @@ from compositecd.strategies.newton import Newton
 from compositecd.strategies.working_set import WorkingSet
 
 _PATIENCE = 4  # Rounds without progress before the solve has stalled.
+_LONGEST = 250  # Likewise, rounds on one working set, however they progress.
 _SUSPICIOUS = 2  # Rounds on one working set before looking for a way out to infinity.
-_QUICK_CHECK = 1e9  # Matrix entries.
 
 
 class Automatic:
@@ -45,7 +45,7 @@ class Automatic:
             )
             idle = 0 if progressed or 1 < factor < math.inf else idle + 1
             lowest, closest = min(lowest, whole.fun), min(closest, distance)
-            if idle >= _PATIENCE:
+            if idle >= _PATIENCE or same > _LONGEST:
                 raise Stop(
                     Status.STALLED,
                     "no step lowers f any further, which rounding error or an inexact "
@@ -61,6 +61,11 @@ class Automatic:
             added, crowded = self.renew(at, _PULL / factor)
             same = 0 if added else same + 1
             self.working.penalty.aim(problem.terms, factor)
+            if factor > 1 and monitor.callback is not None:
+                monitor.notify(*problem.decode(at.point), whole.fun)
+            elif not problem.expansion.nonnegative:  # A user's h may not vanish at zero.
+                inside = self.working.penalty.total(at.point[self.restriction.coordinates])
+                self.newton.offset = whole.fun - at.value - inside
             shrink = (
                 _LOOSE
                 if crowded or factor > 1

@@ -53,11 +53,17 @@ class GramModel(Model):
         self._forget()
         self.size = _compact(self.hessian, positions, self.size) if self.size else 0
 
-    def distrust(self, damping: float) -> None:
-        if damping == self.damping:
-            self.roughness = min(self.roughness, max(self._made - 1, 0))
-        if self._made or damping != self.damping or not self.restriction.constant:
-            self.damping, self.size = damping, 0
+    def distrust(self) -> None:
+        self.roughness = min(self.roughness, max(self._made - 1, 0)) if self._made else self.roughness
+        if self._made or not self.restriction.constant:
+            self.size = 0
+
+    def damp(self, damping: float) -> None:
+        if damping > self.damping and self._made > 1:
+            self.distrust()
+        if (damping > self.damping or self.damping > 1e-3) and not self.restriction.constant:
+            self.size = 0
+        self.damping = damping
 
     def _reserve(self, size: int) -> None:
         most = max(size, min(GRAM_LIMIT, self.restriction.oracle.size))
@@ -123,7 +129,9 @@ class GramModel(Model):
             moving = moving[np.argsort(-(state.x[moving] ** 2) * state.constants[moving])]
         count = self.face.find(state, moving)
         most = 20 + int(count * _FIXED)
-        fixed = self.face.factorised_step(state, self.hessian, self._room(count), most) if count else -1
+        fixed = (
+            self.face.factorised_step(state, self.hessian, self._room(count), most) if count else -1
+        )
         return self.finish_price(count) + 0.5 * fixed if fixed >= 0 else -1.0
 
     def _finish_groups(self) -> float:

@@ -33,7 +33,9 @@ def group_step(face: Face, state: State, moving: Array, hessian: Array, factor: 
         for j in range(state.n):
             old[j] = target[j] = state.x[j]
         for a in range(count):
-            target[free[a]] = min(max(old[free[a]] + share * work[_STEP, a], work[_LOW, a]), work[_HIGH, a])
+            target[free[a]] = min(
+                max(old[free[a]] + share * work[_STEP, a], work[_LOW, a]), work[_HIGH, a]
+            )
         for u in moving:
             _stop_at_zero(state.penalty, state.penalty.unit(u), old, target)
         if jump(state, old, target):
@@ -42,7 +44,9 @@ def group_step(face: Face, state: State, moving: Array, hessian: Array, factor: 
     return False
 
 
-def _assemble(face: Face, state: State, moving: Array, hessian: Array, factor: Array, ridge: float) -> int:
+def _assemble(
+    face: Face, state: State, moving: Array, hessian: Array, factor: Array, ridge: float
+) -> int:
     """List the free coordinates, and fill in f's Hessian and downhill slope on them."""
     work, free, penalty, count = face.work, face.free, state.penalty, 0
     for u in moving:
@@ -55,7 +59,9 @@ def _assemble(face: Face, state: State, moving: Array, hessian: Array, factor: A
         for k in range(size):
             j, places[k] = unit[k], -1
             partial = state.partial(j) + slopes[k]
-            slope, bend, low, high = penalty.scalar.piece(x[k], partial, 1.0 / state.lipschitz(j), j)
+            slope, bend, low, high = penalty.scalar.piece(
+                x[k], partial, 1.0 / state.lipschitz(j), j
+            )
             if x[k] == 0.0 or not bend < math.inf:
                 continue
             free[count], places[k], work[_STEP, count] = j, count, -partial - slope

@@ -19,7 +19,7 @@ VISIT = 60.0
 """The cost of an update, beside its entries."""
 OVERHEAD = 2e5
 """What a step costs in Python."""
-LEAST_DAMPING = 1e-6
+FIRST_DAMPING = 1e-6
 _CG_PRICE = 15.0
 
 
@@ -30,7 +30,7 @@ class Model:
     work: float = 0.0
     """What the last `step` cost."""
     sweeps: float = 5.0
-    damping = LEAST_DAMPING
+    damping = FIRST_DAMPING
 
     def __init__(
         self, restriction: Restriction, penalty: Any, monitor: Monitor, rng: Generator
@@ -47,8 +47,11 @@ class Model:
     def learn(self, at: Measurement, then: Measurement, remaining: float) -> None:
         """Note a step that was taken. The error has yet to shrink by the factor `remaining`."""
 
-    def distrust(self, damping: float) -> None:
-        """Steps have been poor: take curvature afresh and more carefully, with this damping."""
+    def distrust(self) -> None:
+        """Steps have been poor: take curvature afresh, and more carefully."""
+
+    def damp(self, damping: float) -> None:
+        """Take curvature to be at least this share of the typical one."""
         self.damping = damping
 
 

@@ -13,11 +13,11 @@ from compositecd.engine.random import Generator
 from compositecd.engine.state import NotFinite
 from compositecd.smooth.oracle import Measurement, Restriction
 from compositecd.strategies.gram import GramModel
-from compositecd.strategies.models import GRAM_LIMIT, LEAST_DAMPING, OVERHEAD, Model, RowsModel
+from compositecd.strategies.models import FIRST_DAMPING, GRAM_LIMIT, OVERHEAD, Model, RowsModel
 from compositecd.strategies.secant import SecantModel
 from compositecd.strategies.sweeps import NO_GUESS, Accuracy
 
-_MOST_DAMPING = 1e8
+_LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e8
 _PATIENCE = 8  # Steps without progress before giving up on this working set.
 _LONGEST = 20  # Steps between two checks of all coordinates.
 
@@ -32,12 +32,12 @@ class Newton:
         self.gram, self.rows = GramModel(*parts), RowsModel(*parts)
         self.secant = SecantModel(*parts, convex=problem.penalty_convex)
         self.model: Model = self.secant if restriction.opaque else self.gram
-        self.damping = LEAST_DAMPING
+        self.damping = FIRST_DAMPING
         self.settled = True
         """Whether the last step gained less than `tol`, which a small residual cannot show."""
         self.latest: Measurement | None = None
         self.offset = 0.0
-        """h on the coordinates outside the working set."""
+        """h on the coordinates outside the working set, for reports."""
         self._regret = 0.0
 
     def keep(self, positions: Array) -> None:
@@ -85,7 +85,7 @@ class Newton:
         goal, closest = shrink * now.residual, now.residual
         idle = slow = 0
         self.latest = at
-        remaining = now.remaining(tol) / margin
+        remaining = max(now.remaining(tol) / margin, 10.0 * retries)
         for _ in range(_LONGEST):
             if self.done(now, remaining) or (now.residual < goal and spare <= 0):
                 break
@@ -112,7 +112,7 @@ class Newton:
                 break
             if slow >= 4 or idle >= 2:
                 slow = 0
-                self.model.distrust(self.damping)
+                self.model.distrust()
         return now
 
     def _judge(self, at: Measurement) -> Certificate:
@@ -148,24 +148,27 @@ class Newton:
             then = self._judge(restriction.measure(point))
             rise = then.fun - now.fun
             # Partials still show progress where a loss's own rounding hides it.
-            if rise <= now.rounding or (rise <= 1e3 * now.rounding and then.residual < 0.5 * now.residual):
+            if rise <= now.rounding or (
+                rise <= 1e3 * now.rounding and then.residual < 0.5 * now.residual
+            ):
                 if share < 0.3:
                     self._damp(30.0)
-                elif share == 1.0 and self.damping > LEAST_DAMPING and convex:
-                    self._damp(0.1)
+                elif share == 1.0:
+                    self._damp(0.1 if convex else 0.5)
                 return then
             share *= 0.1 if rise > now.scale else 0.4
             # Between two points a nonconvex h may be high, so only a steeper model helps.
-            if not convex or share < 1e-30 or (share < 1e-3 and rise < 1e3 * now.rounding):
-                self._damp(30.0 if convex else max(3.0, 0.1 / self.damping))
+            if share < (1e-30 if convex else 0.1) or (share < 1e-3 and rise < 1e3 * now.rounding):
+                self._damp(30.0 if convex else max(4.0, 1e-3 / max(self.damping, FIRST_DAMPING)))
                 return None
             point = at.point + share * (target - at.point)
             self.penalty.project(point)
 
     def _damp(self, factor: float) -> None:
-        self.damping = min(max(self.damping * factor, LEAST_DAMPING), _MOST_DAMPING)
-        self.gram.distrust(self.damping)
-        self.rows.distrust(self.damping)
+        damping = self.damping if factor < 1 else max(self.damping, FIRST_DAMPING)
+        self.damping = min(max(damping * factor, _LEAST_DAMPING), _MOST_DAMPING)
+        self.gram.damp(self.damping)
+        self.rows.damp(self.damping)
 
 
 _MARGIN, _SAFE, _QFORCE, _FORCE, _SPARE, _MOST, _BUILD, _REGRET = (
