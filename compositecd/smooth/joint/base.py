@@ -104,6 +104,8 @@ class JointOracle(TableOracle):
             gradient = rows.T.ravel()[: self.size]
             gradient[self._ignored] = 0.0  # Rounding would make them look infinitely steep.
             wholes.append(attrs.evolve(at, point=point, gradient=gradient, squares=self.squares))
+        if snapshots[-1][1] is self.latest:
+            self.latest = wholes[-1]
         return wholes
 
 
@@ -117,6 +119,14 @@ class JointRestriction(Restriction):
         self.constant, self.rank = oracle.quadratic, oracle.count * oracle.width
         self.survey_cost = whole.matrix.entries(whole.columns.index) * (0.75 + oracle.width / 4)
         self.batch = int(np.clip(2**22 // max(self.rank, oracle.size), 1, 8))
+
+    def narrowed(self, whole: Measurement, error: float = 0.0) -> Measurement:
+        if not whole.imbalance <= error:
+            return super().narrowed(whole)
+        own = self.part_of(whole)
+        if self.oracle.latest is whole:
+            self.oracle.latest = own
+        return own
 
     def visit(self, measurement: Measurement) -> None:
         """Make the oracle's rows describe this measurement again."""

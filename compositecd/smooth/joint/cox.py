@@ -63,10 +63,7 @@ class Cox(JointLoss):
         return np.exp(z)
 
     def oracle(self, data: Data, workers: Workers) -> Oracle:
-        risk = RiskSets.of(data.y, data.weights, self.strata, efron=self.ties == "efron")
-        if not risk.events.any():
-            raise ValueError("y has no events in the rows that have weight")
-        return _CoxOracle(data, risk, workers)
+        return _CoxOracle(data, self, workers)
 
 
 class _CoxOracle(JointOracle):
@@ -74,10 +71,21 @@ class _CoxOracle(JointOracle):
 
     convex = True
 
-    def __init__(self, data: Data, risk: RiskSets, workers: Workers) -> None:
+    def __init__(self, data: Data, loss: Cox, workers: Workers) -> None:
+        self.event_count = int(np.count_nonzero(data.y[1] * data.weights))
+        if not self.event_count:
+            raise ValueError("y has no events in the rows that have weight")
         super().__init__(data, workers, centred=True)
-        self.risk, self.floor = risk, risk.floor()
+        self._sets = functools.partial(
+            RiskSets.of, data.y, data.weights, loss.strata, efron=loss.ties == "efron"
+        )
+        self.risk = risk = self._sets(np.flatnonzero(data.weights > 0))
+        self.floor = risk.floor()
         self.event_rate = float(risk.events.sum()) / len(risk.order)
+
+    def sample(self, stride: int) -> RiskSets:
+        """New risk sets, of one row in so many."""
+        return self._sets(self.risk.order[::stride].astype(int)) if stride > 1 else self.risk.copy()
 
     def curvature(self, square: float, height: float) -> float:
         # The height grows with log n, unlike the curvature, and they fall together from there.
@@ -187,9 +195,8 @@ class _CoxRestriction(JointRestriction):
     def __init__(self, oracle: _CoxOracle) -> None:
         super().__init__(oracle)
         self.design: Any = None
-        self.steps = np.empty((len(oracle.risk.order), 4))
-        self._contrasts = np.empty((0, len(self.steps) + 1))
-        self._filled = 0
+        self._contrasts: dict[int, _Contrasts] = {}
+        """By stride."""
 
     def select(self, coordinates: Array) -> None:
         self.use(self.oracle.table.select(coordinates, self.design), coordinates)
@@ -197,13 +204,20 @@ class _CoxRestriction(JointRestriction):
     def use(self, design: Design, coordinates: Array) -> None:
         """Take this design, whose columns stand for `coordinates`, as the working set."""
         oracle, size = self.oracle, len(coordinates)
-        if not np.array_equal(self.coordinates[: self._filled], coordinates[: self._filled]):
-            self._filled = 0
+        for contrasts in self._contrasts.values():
+            known = contrasts.filled
+            contrasts.filled *= np.array_equal(self.coordinates[:known], coordinates[:known])
         self.design, self.coordinates = design, coordinates
         self.squares, self.index = oracle.squares[coordinates], design.columns.index[:size]
         self.exact = design.matrix.dense or oracle.count * size <= _MOST_CONTRASTS
-        entries = oracle.count * size if self.exact else design.matrix.entries(self.index)
-        self.pass_cost = 1.5 * entries + _LOSS_COST * oracle.count
+        self.pass_cost = 1.5 * design.matrix.entries(self.index) + _LOSS_COST * oracle.count
+        # A sample needs enough events for each coordinate, and enough rows in each stratum.
+        stride = oracle.event_count // max(16 * size, 2000, 20 * int(oracle.risk.opens.sum()))
+        self.stride = stride if stride > 1 and design.matrix.dense else 1
+
+    def sweep_cost(self) -> float:
+        size = len(self.coordinates)
+        return 3.0 * self.oracle.count * size if self.exact else self.pass_cost
 
     def measure(self, x: Array) -> Measurement:
         return self.oracle.evaluate(self.design, x, self.squares)
@@ -216,53 +230,75 @@ class _CoxRestriction(JointRestriction):
 
     def reweigh(self, measurement: Measurement, damping: float) -> None:
         self.visit(measurement)
-        risk, self.ridge, self._filled = self.oracle.risk, damping * measurement.curvature, 0
-        self.c, self.bound = np.empty(len(self.steps) + 1), np.zeros(len(risk.z))
-        risk.factorise(self.steps, self.c)
+        risk, self.level, self.damping = self.oracle.risk, measurement.curvature, damping
+        self.z, self.bound = risk.z.copy(), np.zeros(len(risk.z))
         risk.expected(self.bound)
 
-    def _least_squares(self) -> tuple[Design, Array]:
+    def _least_squares(self, stride: int) -> tuple[Design, Array]:
         """A design and weights whose Gram matrix is the Hessian, or its bound."""
         if not self.exact:
             return self.design, self.bound
-        oracle, size, first = self.oracle, len(self.coordinates), self._filled
-        if len(self._contrasts) < size:
-            grown = np.empty((min(2 * size, oracle.size), len(self.c)))
-            grown[:first] = self._contrasts[:first]
-            self._contrasts = grown
+        oracle = self.oracle
+        if stride not in self._contrasts:
+            self._contrasts[stride] = _Contrasts(oracle.sample(stride), oracle.workers)
         design = oracle.table.stepwise(self.design, self.coordinates)
-        oracle.workers.split(
-            lambda _, a, b: oracle.risk.contrasts(
-                design, self.steps, first + a, first + b, self._contrasts
-            ),
-            size - first,
-            _CONTRAST_COST * (size - first) * oracle.count,
-        )
-        self._filled = size
-        matrix = ColumnMajor(len(self.c), size, read_only(self._contrasts))
-        length = self.design.columns.length
-        columns = Columns(np.arange(size), np.zeros(size), np.ones(size), length)
-        return Design(matrix, columns, -1), self.c
+        return self._contrasts[stride].of(design, len(self.coordinates), self.z)
 
     def add_hessian(self, first: int, out: Array, roughness: int) -> int:
-        (design, c), size = self._least_squares(), len(self.coordinates)
+        if first == 0:  # New columns must come from the same rows as the old ones.
+            self._sampled = self.stride if roughness > 1 else 1
+        (design, c), size = self._least_squares(self._sampled), len(self.coordinates)
         single, total = self.single(design, roughness), float(c.sum()) or 1.0
         design.add_gram(c / total, total, first, size, out, self.oracle.workers, single=single)
-        new = np.arange(first, size)
-        out[new, new] += self.ridge * self.squares[first:]
-        return int(single)
+        new, typical = np.arange(first, size), self.level * self.squares[first:]
+        out[new, new] += self.damping * typical
+        if self._sampled == 1:
+            return int(single)
+        out[new, new] = np.maximum(out[new, new], 0.1 * typical)  # It can miss a rare column.
+        return 2
 
     def model(self, measurement: Measurement) -> Start:
-        (design, c), x = self._least_squares(), measurement.point
+        (design, c), x = self._least_squares(1), measurement.point
         mass, squares = np.empty(len(x)), np.empty(len(x))
         design.weigh(c, 0, len(x), mass, squares)
         bend = SquaresCache(
             design, c, 1.0, mass, squares, float(c.sum()), np.zeros(len(c)), 0.0, 0.0,
             np.zeros(len(c)),
         )  # fmt: skip
-        ridge = self.ridge * self.squares
+        ridge = self.damping * self.level * self.squares
         cache = _Expansion(bend, x.copy(), measurement.gradient, ridge)
         return Start(cache, x.copy(), squares + ridge, guaranteed=True)
+
+
+class _Contrasts:
+    """The contrasts of a working set's columns at one z, kept while the set only grows."""
+
+    def __init__(self, risk: RiskSets, workers: Workers) -> None:
+        self.risk, self.workers = risk, workers
+        self.steps, self.c = np.empty((len(risk.order), 4)), np.empty(len(risk.order) + 1)
+        self.columns, self.filled = np.empty((0, len(self.c))), 0
+        self.z = _NOTHING
+
+    def of(self, design: Design, size: int, z: Array) -> tuple[Design, Array]:
+        risk = self.risk
+        if z is not self.z:
+            self.z, self.filled, risk.z[:] = z, 0, z
+            risk.score()
+            risk.factorise(self.steps, self.c)
+        first = self.filled
+        if len(self.columns) < size:
+            grown = np.empty((size + size // 2, len(self.c)))
+            grown[:first] = self.columns[:first]
+            self.columns = grown
+        self.workers.split(
+            lambda _, a, b: risk.contrasts(design, self.steps, first + a, first + b, self.columns),
+            size - first,
+            (size - first) * (_CONTRAST_COST * len(self.c) + len(z)),
+        )
+        self.filled = size
+        matrix = ColumnMajor(len(self.c), size, read_only(self.columns))
+        columns = Columns(np.arange(size), np.zeros(size), np.ones(size), design.columns.length)
+        return Design(matrix, columns, -1), self.c
 
 
 @jit.record

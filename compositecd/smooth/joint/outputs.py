@@ -156,15 +156,16 @@ class OutputsRestriction(JointRestriction):
         self.pairs, self.coordinates, self.squares = pairs, coordinates, oracle.squares[coordinates]
         self.position = np.full((oracle.width, pairs.columns), -1)
         self.position[pairs.output, pairs.column] = np.arange(size)
-        self.work = oracle.pass_cost(pairs.design, pairs.columns, size)
+        self.pass_cost = oracle.pass_cost(pairs.design, pairs.columns, size)
         matrix, index = pairs.design.matrix, pairs.design.columns.index[: pairs.columns]
         self.gram_cost = float(matrix.gram_cost(index))
-        # The strategies also take this for the cost of a sweep, which reads a column a pair.
-        sweep = 2.0 * matrix.entries(index) * size / max(pairs.columns, 1)
-        self.pass_cost = max(self.work, sweep)
+        self.column_cost = matrix.entries(index) / max(pairs.columns, 1)
+
+    def sweep_cost(self) -> float:
+        return (3.5 if self.oracle.rows.coupled else 2.0) * self.column_cost * len(self.coordinates)
 
     def measure(self, x: Array) -> Measurement:
-        return self.oracle.evaluate(self.pairs, x, self.squares, self.work)
+        return self.oracle.evaluate(self.pairs, x, self.squares, self.pass_cost)
 
     def hessian_cost(self) -> float:
         width, size, columns = self.oracle.width, len(self.coordinates), self.pairs.columns

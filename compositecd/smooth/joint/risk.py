@@ -19,7 +19,7 @@ _GAP, _NEW, _MERGE, _BLEND = range(4)
 @jit.record
 class RiskSets(jit.Record):
     order: Array
-    """The rows that have weight. Batch b is order[starts[b]:starts[b + 1]]."""
+    """The rows, which all have weight. Batch b is order[starts[b]:starts[b + 1]]."""
     starts: Array
     opens: Array
     """Whether a batch is the first of its stratum."""
@@ -38,16 +38,15 @@ class RiskSets(jit.Record):
     cumulative hazard that its events add for its own rows, add for others, and that others add."""
 
     @classmethod
-    def of(cls, y: Array, weights: Array, strata: Array | None, *, efron: bool) -> "RiskSets":
-        order = np.flatnonzero(weights)
-        order = order[np.argsort(-y[0][order])]
+    def of(cls, y: Array, weights: Array, strata: Array | None, rows: Array, *, efron: bool) -> "RiskSets":
+        order = rows[np.argsort(-y[0][rows])]
         if strata is None:
             strata = np.zeros(len(weights), int)
         else:
             order = order[np.argsort(strata[order], kind="stable")]
         starts = np.empty(len(order) + 1, int)
         starts = starts[: _batch(y[0], y[1], strata, order, starts) + 1]
-        heads, own = order[starts[:-1]], weights[order] * len(order)
+        heads, own = order[starts[:-1]], weights[order] / weights[order].mean()
         return cls(
             order.astype(np.uint64), starts, np.diff(strata[heads], prepend=-1) != 0,
             np.add.reduceat(own, starts[:-1]) * y[1][heads], own, efron, np.zeros(len(weights)),

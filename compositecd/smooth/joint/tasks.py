@@ -183,8 +183,11 @@ class _SquaresRestriction(OutputsRestriction):
     @property
     def _gram_pays(self) -> bool:
         """Whether a row of the Gram matrix is quicker to add than a column is to read twice."""
-        columns = self.pairs.columns
-        return columns <= min(_LARGEST_GRAM, 2 * self.pass_cost / max(len(self.coordinates), 1))
+        return bool(self.pairs.columns <= min(_LARGEST_GRAM, 4 * self.column_cost))
+
+    def sweep_cost(self) -> float:
+        shared = 0.5 * self.pairs.columns * len(self.coordinates)
+        return shared if self._gram_pays else super().sweep_cost()
 
     def gram(self) -> Array:
         known, size = len(self._gram), self.pairs.columns
