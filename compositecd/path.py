@@ -18,7 +18,7 @@ from compositecd.penalties.base import Penalty
 from compositecd.penalties.strength import family
 from compositecd.selectors.base import Selector
 from compositecd.smooth.base import as_objective
-from compositecd.solve import budgeted, named_method, solving, workers_for
+from compositecd.solve import WITHOUT_TOLERANCE, budgeted, named_method, solving, workers_for
 from compositecd.strategies.base import Outcome
 from compositecd.strategies.continuation import Continuation
 from compositecd.updates.base import Acceleration, UpdateRule
@@ -132,7 +132,7 @@ def path(
         except KeyboardInterrupt:
             raise Interrupted(rows.path()) from None
     result = rows.path()
-    quiet = (Status.CONVERGED, Status.OUT_OF_BUDGET) if tol == 0 else (Status.CONVERGED,)
+    quiet = (Status.CONVERGED, *WITHOUT_TOLERANCE) if tol == 0 else (Status.CONVERGED,)
     if failed := [k for k in order if result.status[k] not in quiet]:
         warn_unconverged(
             f"{len(failed)} of {size} strengths did not converge; see the path's `status`. "

@@ -21,6 +21,9 @@ from compositecd.strategies.named import Method
 from compositecd.updates.base import Acceleration, UpdateRule
 from compositecd.workers import Workers, available, serial_blas
 
+WITHOUT_TOLERANCE = (Status.OUT_OF_BUDGET, Status.STALLED)
+"""How a solve with tol=0 is expected to end, so that neither is worth a warning."""
+
 
 def solve(
     f: Objective | Smooth,
@@ -86,7 +89,7 @@ def solve(
         except KeyboardInterrupt:
             stopped = Outcome.of(strategy, strategy.best(), monitor, Stop(Status.STOPPED, "Ctrl-C"))
             raise Interrupted(_result(stopped, monitor)) from None
-    if not (result.success or (tol == 0 and result.status is Status.OUT_OF_BUDGET)):
+    if not (result.success or (tol == 0 and result.status in WITHOUT_TOLERANCE)):
         warn_unconverged(result.message)
     return result
 

@@ -143,7 +143,7 @@ def draw(seed, losses=tuple(LOSSES), penalties=PENALTIES, methods=METHODS):
     X = _design(rng)
     n, p = X.shape
     z = X @ (rng.standard_normal(p) * (rng.random(p) < 0.4))
-    y = _response(loss, z / (z.std() or 1), rng)
+    y = _response(loss, z / (z.std() if z.std() > 1e-6 else 1), rng)
     unit = 10 ** rng.uniform(-8, 8) if loss in _REGRESSION and rng.random() < 0.3 else 1.0
     intercept = bool(rng.random() < 0.7)
     if rng.random() < 0.15:

@@ -59,6 +59,8 @@ class Oracle:
     """A lower bound on g. The duality gap of a norm penalty needs one."""
     max_curvature: float = math.inf
     """max_curvature·squares[i] bounds the second derivative along coordinate i."""
+    typical_curvature: float = 1.0
+    """The last `Measurement.curvature` that rounding did not spoil."""
     caveat: str = ""
     """Why g is known not to be convex."""
     direct: bool = False

@@ -54,7 +54,9 @@ class GramModel(Model):
         self.size = _compact(self.hessian, positions, self.size) if self.size else 0
 
     def distrust(self) -> None:
-        self.roughness = min(self.roughness, max(self._made - 1, 0)) if self._made else self.roughness
+        self.roughness = (
+            min(self.roughness, max(self._made - 1, 0)) if self._made else self.roughness
+        )
         if self._made or not self.restriction.constant:
             self.size = 0
 

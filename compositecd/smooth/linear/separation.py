@@ -44,7 +44,7 @@ def explain(table: Table, rows: Rows, point: Array, up: Array, down: Array) -> s
     if (z * pulls <= 0).all() and (z * sides(everywhere) > 0).all():
         return SEPARABLE
     # Rows that a diverging direction has fitted have all but stopped pulling.
-    fitted = slopes < 1e-3 * slopes.max()
+    fitted = slopes < fitted_below(slopes.max())
     if not fitted.any() or len(free) > LARGEST:
         return None
     side = np.zeros(len(slopes))
@@ -60,6 +60,11 @@ def explain(table: Table, rows: Rows, point: Array, up: Array, down: Array) -> s
     if size > 1e-3 and (np.where(side == 0, -np.abs(z), z * side) > -1e-7 * size).all():
         return partly(int((z * side > 1e-7 * size).sum()))
     return None
+
+
+def fitted_below(steepest: float) -> float:
+    """The slope under which a row counts as fitted. If all are tiny, the rest are fit exactly."""
+    return 1e-3 * steepest if steepest > 1e-4 else 1e-4
 
 
 def null_part(gram: Array, length: Array, x: Array) -> Array:

@@ -91,7 +91,7 @@ def explain(
         return separation.ONE_CLASS
     if not most["still"] and most["loss"] < 0:
         return separation.SEPARABLE
-    fitted = 1e-3 * most["slope"]
+    fitted = separation.fitted_below(most["slope"])
     if not -most["-slope"] < fitted or not 0 < len(free) <= separation.LARGEST:
         return None
     gram = chunks.run(_Others(scoring, some, at, fitted, 0, False, count=chunks.rows))[:-1]
