@@ -1,6 +1,7 @@
 """Dask arrays on a real cluster: two worker processes on loopback."""
 
 import _thread
+import gc
 import os
 import pickle
 import signal
@@ -103,6 +104,17 @@ def test_plug_ins_from_a_notebook_reach_the_workers_and_so_do_edits(client):
         values.append(cd.solve(attrs.evolve(g, X=chunked()) + h).fun)
         assert values[-1] == pytest.approx(cd.solve(g + h).fun, rel=2e-6)
     assert values[1] > 1.5 * values[0]
+
+
+def test_a_solve_leaves_nothing_on_the_workers(client):
+    cd.path(attrs.evolve(G, X=chunked() + 0.0) + H, 3)
+    cd.solve(attrs.evolve(G, X=chunked() + 0.0) + H)
+    gc.collect()
+    for _ in range(600):  # Workers hear of it a little later.
+        if not client.who_has():
+            break
+        time.sleep(0.05)
+    assert not client.who_has()
 
 
 def test_a_workers_error_names_the_row(client):

@@ -39,6 +39,7 @@ def pieces(X, kind):
 def mapped(tmp_path, monkeypatch):
     """Maps an array from a file, with limits so small that it is streamed in many tiles."""
     monkeypatch.setattr(chunks, "LARGEST_COPY", 0)
+    monkeypatch.setattr(chunks, "FEW_ROWS", 0)
     monkeypatch.setattr(tiles, "LONGEST", 50)
     monkeypatch.setattr(tiles, "ENTRIES", 900)
     monkeypatch.setattr(tiles, "TALLEST", 70)
@@ -307,14 +308,15 @@ def test_a_named_method_reads_contiguous_columns_in_place(mapped):
     assert found.fun == pytest.approx(expected.fun, rel=1e-6)
 
 
-def test_a_sampled_hessian_is_near_the_whole_one():
-    X, y = dataset(cd.Logistic(), 400_000, 3)
+@pytest.mark.parametrize("columns", [5, 12])
+def test_a_sampled_hessian_is_near_the_whole_one(columns):
+    X, y = dataset(cd.Logistic(), 400_000, columns)
     g = cd.LinearModel(da.from_array(X, (30_001, -1)), y, cd.Logistic(), intercept=True)
     restriction = g.oracle(Workers()).restriction()
-    restriction.select(np.array([3, 0, 2]))
+    restriction.select(np.array([columns, 4, 2]))
     x = np.array([0.2, -0.5, 0.3])
     restriction.reweigh(restriction.measure(x), 0.0)
-    design = np.column_stack([np.ones(len(X)), (X - X.mean(0))[:, [0, 2]]])
+    design = np.column_stack([np.ones(len(X)), (X - X.mean(0))[:, [4, 2]]])
     expected = design.T / (4 * np.cosh(design @ x / 2) ** 2) @ design / len(X)
     for roughness, error in enumerate((1e-12, 1e-5, 1e-2)):
         out = np.zeros((3, 3))

@@ -1,6 +1,7 @@
 """A matrix that is only ever read a range of rows at a time, with the vectors that go with it."""
 
 import functools
+import math
 import mmap
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
@@ -10,12 +11,15 @@ import numpy as np
 
 from compositecd.arrays import Array
 from compositecd.matrices import tiles
-from compositecd.workers import Workers
+from compositecd.workers import Workers, together
 
 T = TypeVar("T")
 
 LARGEST_COPY = 2**25
 """The most entries of a memory-mapped X that are treated as an array in memory."""
+FEW_ROWS = 2**18
+"""Up to here, the in-memory oracle's vectors are small, and it can read contiguous columns."""
+_TURN = 2**28  # Entries that a thread reads before all wait, to keep together and answer Ctrl-C.
 
 
 @attrs.frozen(eq=False)
@@ -75,18 +79,24 @@ class MappedChunks(Chunks):
     """A file's rows, shared among threads that each read theirs in order."""
 
     def __init__(self, X: Array, vectors: dict[str, Array], workers: Workers) -> None:
-        self.whole, self.workers = Chunk(0, X, vectors), workers
+        self.whole = Chunk(0, X, vectors)
         self.rows, self.columns = X.shape
         self.lanes = workers.count
 
     def run(self, job: Job[T]) -> T:
         totals: dict[int, T] = {}
 
-        def task(lane: int, low: int, high: int) -> None:
-            for share in job.shares(self.whole.take(slice(low, high))) if low < high else ():
+        def read(lane: int, low: int) -> None:
+            for share in job.shares(self.whole.take(slice(low, min(low + height, self.rows)))):
                 totals[lane] = job.merge(totals[lane], share) if lane in totals else share
 
-        self.workers.split(task, self.rows, self.rows * (40.0 + 4 * job.reads * self.columns))
+        # Short runs of contiguous columns would each go through all of the file's pages.
+        least = 256 if tiles.by_rows(self.whole.X) else tiles.TALLEST
+        height = min(max(_TURN // (self.columns + 40), least), math.ceil(self.rows / self.lanes))
+        lows = range(0, self.rows, height)
+        for first in range(0, len(lows), self.lanes):
+            turn = enumerate(lows[first : first + self.lanes])
+            together([functools.partial(read, lane, low) for lane, low in turn])
         return job.total(totals[lane] for lane in sorted(totals))
 
 
@@ -106,7 +116,5 @@ def is_dask(X: Any) -> bool:
 
 
 def is_streamed(X: Any) -> bool:
-    """Whether X must be read in chunks. The kernels read contiguous columns of any file as is."""
-    return is_dask(X) or (
-        is_large_map(X) and not (tiles.has_columns(X) and len(X) <= tiles.LONGEST)
-    )
+    """Whether X must be read in chunks."""
+    return is_dask(X) or (is_large_map(X) and not (tiles.has_columns(X) and len(X) <= FEW_ROWS))

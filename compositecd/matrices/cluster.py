@@ -52,7 +52,7 @@ class DaskChunks(Chunks):
         if self.client:
             members = self.client.scheduler_info(n_workers=-1)["workers"].values()
             self.lanes = sum(each["nthreads"] for each in members) or 1
-            memory = sum(each["memory_limit"] or memory for each in members)
+            memory = sum(each["memory_limit"] or memory for each in members) or memory
         if X.numblocks[1] > 1 and _is_dense(X) and not math.isnan(X.shape[0]):
             if max(X.chunks[0]) * X.shape[1] * X.itemsize > _BAND_BYTES:
                 X = X.rechunk(("auto", -1))

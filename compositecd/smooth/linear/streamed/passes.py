@@ -185,18 +185,32 @@ class Hessian(Added):
         out = np.zeros((size + 1, size))
         for part in parts(chunk, size, max(size, 2)):
             stride = self.stride if isinstance(part.X, np.ndarray) else 1
-            if stride > 1 and not len((part := _thinned(part, stride)).X):
+            job, part = self._thinned(part) if stride > 1 else (self, part)
+            if not part.X.shape[0]:
                 continue
-            c = self.curvatures(part.X, self.scoring.rows(part))
+            c = job.curvatures(part.X, self.scoring.rows(part))
             level = float(c.sum())
-            for _, design in tiles.designs(part.X, self.columns, whole=True) if level else ():
+            for _, design in tiles.designs(part.X, job.columns, whole=True) if level else ():
                 design.add_gram(
                     c / level, level * stride, self.first, size, out, Workers(), single=self.single
                 )
             out[-1] += level * stride
         yield out[self.first :]
 
+    def _thinned(self, chunk: Chunk) -> tuple["Hessian", Chunk]:
+        """A copy of the sampled rows, of only the columns in use, and this job for that copy."""
+        X, job = chunk.X, self
+        taken = np.flatnonzero((chunk.start + np.arange(len(X))) // _RUN % self.stride == 0)
+        used = np.setdiff1d(np.append(self.columns[0], self.point.columns[0]), -1).astype(int)
+        if 0 < len(used) < X.shape[1] / 4:
+            X = X[np.ix_(taken, used)]
+            point = attrs.evolve(self.point, columns=_within(self.point.columns, used))
+            job = attrs.evolve(self, columns=_within(self.columns, used), point=point)
+        else:
+            X = X[taken] if len(used) else X[taken, :1]
+        return job, Chunk(chunk.start, X, {name: v[taken] for name, v in chunk.vectors.items()})
 
-def _thinned(chunk: Chunk, stride: int) -> Chunk:
-    taken = np.flatnonzero((chunk.start + np.arange(len(chunk.X))) // _RUN % stride == 0)
-    return Chunk(chunk.start, chunk.X[taken], {name: v[taken] for name, v in chunk.vectors.items()})
+
+def _within(columns: Array, used: Array) -> Array:
+    index = np.where(columns[0] < 0, -1, used.searchsorted(columns[0]))
+    return np.vstack([index, columns[1:]])
