@@ -38,7 +38,9 @@ class RiskSets(jit.Record):
     cumulative hazard that its events add for its own rows, add for others, and that others add."""
 
     @classmethod
-    def of(cls, y: Array, weights: Array, strata: Array | None, rows: Array, *, efron: bool) -> "RiskSets":
+    def of(
+        cls, y: Array, weights: Array, strata: Array | None, rows: Array, *, efron: bool
+    ) -> "RiskSets":
         order = rows[np.argsort(-y[0][rows])]
         if strata is None:
             strata = np.zeros(len(weights), int)
