@@ -67,6 +67,9 @@ def rests(
     penalty: Any, x: Array, gradient: Array, squares: Array, curvature: float, pull: float, i: Index
 ) -> bool:
     """Whether a unit is at zero, where h is zero and holds it against `pull` times its partial."""
+    if isinstance(i, np.ndarray):
+        if penalty.surely_rests(x, gradient, pull, i):
+            return True
     if norm(take(x, i)) != 0.0:
         return False
     bend = max(curvature * constant(squares, i), LEAST_CONSTANT)

@@ -50,6 +50,11 @@ class _Euclidean(GroupPenalty):
                 hessian[a, b] = bend * ((a == b) - (x[a] / length) * (x[b] / length))
         return l1 > 0.0
 
+    def radii(self, count: int) -> Any:
+        """For each group, a length of partials against which it surely stays at zero."""
+        l1, l2 = self.levels()
+        return np.full(count, l1) + (l2 if self.weights is None or l2 == 0 else l2 * self.weights)
+
     def _level(self, l2: float, i: int) -> float:
         share = weight(self.weights, i)
         return l2 * share if share < math.inf else share

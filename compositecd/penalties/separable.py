@@ -147,6 +147,8 @@ class GroupTerms(jit.Record):
     """Each coordinate's group, or −1."""
     ridge: float
     """The only scalar term on grouped coordinates, or −1 if there are others."""
+    radii: Array
+    """Each group stays at zero against partials up to this length, which is −1 if unknown."""
     exact: bool
 
     @property
@@ -327,6 +329,13 @@ class Grouped(_View):
 
     def allows(self, x: float, i: int) -> bool:
         return self.scalar.allows(x, i)
+
+    def surely_rests(self, x: Array, gradient: Array, pull: float, i: Array) -> bool:
+        """A quick test, which allocates nothing, of a unit at zero that `holds`."""
+        group, square = self._group(i[0])[0], 0.0
+        for j in i:
+            square += gradient[j] * gradient[j] if x[j] == 0.0 else math.inf
+        return group >= 0 and pull * math.sqrt(square) < self.factor * self.terms.radii[group]
 
     def holds(self, partial: Array, step: float, i: Array) -> bool:
         if self.is_intercept(i) or norm(self.prox(times(partial, -step), step, i)) != 0.0:

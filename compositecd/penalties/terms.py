@@ -122,7 +122,7 @@ class Expansion:
             penalty = _GroupPair(penalty, other, blocks.n)
             starts = np.append(blocks.starts, blocks.starts[-1] + more.starts[1:])
             blocks = Partition(np.append(blocks.members, more.members), starts)
-        rows = np.broadcast_to(table, (self.size, 4))[blocks.members]
+        rows = table if len(table) == 1 else table[blocks.members]
         beside = extra is not None or bool((rows != _NOTHING).any())
         if beside and not self.convex:
             raise ValueError(
@@ -133,7 +133,10 @@ class Expansion:
         folds = extra is None and bool((rows == _NOTHING + [0, ridge, 0, 0]).all())  # noqa: RUF005
         group = np.full(self.size, -1)
         group[blocks.members] = np.repeat(np.arange(blocks.n), np.diff(blocks.starts))
-        return GroupTerms(terms, penalty, blocks, group, ridge if folds else -1.0, exact and folds)
+        known = folds and self.convex and all(jit.is_builtin(term) for term, _ in self.groups)
+        radii = np.concatenate([t.radii(b.n) if known else -np.ones(b.n) for t, b in self.groups])
+        ridge = ridge if folds else -1.0
+        return GroupTerms(terms, penalty, blocks, group, ridge, radii, exact and folds)
 
     def _scalar(self) -> tuple[Any, bool]:
         """The other scalar terms as one, and whether its prox is exact."""
