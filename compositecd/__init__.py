@@ -2,6 +2,8 @@
 
 from compositecd import datasets, problems
 from compositecd.compare import compare
+from compositecd.cross_validate import cross_validate
+from compositecd.crossval.result import CrossValidation
 from compositecd.engine.result import (
     ConvergenceWarning,
     History,
@@ -60,6 +62,7 @@ __all__ = [
     "CompilationWarning",
     "ConvergenceWarning",
     "Cox",
+    "CrossValidation",
     "Cyclic",
     "ElasticNet",
     "Exact",
@@ -106,6 +109,7 @@ __all__ = [
     "Tweedie",
     "UpdateRule",
     "compare",
+    "cross_validate",
     "datasets",
     "interpreted",
     "path",

@@ -20,8 +20,12 @@ def numeric(name: str, value: Any) -> Array:
     """`value` as an array of real numbers, not copied if it already is one."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries: fill them or drop them")
+    if hasattr(type(value), "collect"):
+        raise ValueError(f"{name} is a lazy frame: pass {name}.collect()")
     try:
         array = np.asarray(value)
+        if array.dtype.kind == "O" and hasattr(value, "isna"):  # pandas' NA is not a float.
+            array = np.where(value.isna(), np.nan, array)
         if array.dtype.kind == "O" and not any(isinstance(each, str) for each in array.flat):
             array = array.astype(float)
     except (TypeError, ValueError) as error:

@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from compositecd.arrays import Array, count, number, vector
+from compositecd.engine import tables
 from compositecd.engine.monitor import Bar
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import History, Interrupted, Result, Status, warn_unconverged
@@ -62,6 +63,19 @@ class Path:
 
     def __iter__(self) -> Iterator[Result]:
         return (self[k] for k in range(len(self)))
+
+    def summary(self, rows: int = 10) -> tables.Summary:
+        """So many strengths, evenly spaced, with the columns that have entered since the last."""
+        return tables.path_summary(self, count("rows", rows))
+
+    def plot(self, ax: Any = None, *, top: int = 10) -> Any:
+        """Draw the coefficients against strength, naming the `top` largest. Returns the Axes."""
+        from compositecd.plots.path import plot_path
+
+        return plot_path(self, ax, top)
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
     def __repr__(self) -> str:
         if not len(self):
@@ -139,6 +153,17 @@ def path(
             f"At strength {grid[failed[0]]:.4g}: {result.message[failed[0]]}"
         )
     return result
+
+
+def automatic_grid(f: Objective, size: int, min_ratio: float | None, vary: Any = None) -> Array:
+    """The strengths that `path` would choose, without the solves."""
+    _strengths(size, min_ratio)
+    penalty_at, shape = family(f.penalty, vary), f.smooth.shape
+    monitor = budgeted(1e-6, None, None, None, Bar(False, ""))
+    with solving(f):
+        problem = Problem.of(f, workers_for(None))
+        walk = Continuation(problem, lambda s: penalty_at(s).expand(shape), None, monitor, 0, 0)
+        return _grid(walk, size, min_ratio)
 
 
 def _strengths(strengths: Any, min_ratio: float | None) -> Array | int:

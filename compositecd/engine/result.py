@@ -12,7 +12,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array
+from compositecd.arrays import Array, count
+from compositecd.engine import tables
 
 
 class Status(enum.Enum):
@@ -36,10 +37,10 @@ class ConvergenceWarning(UserWarning):
 _held: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("held", default=None)
 
 
-def warn_unconverged(message: str) -> None:
-    """Warn the caller of the front end that calls this, unless warnings are being held."""
+def warn_unconverged(message: str, depth: int = 1) -> None:
+    """Warn the user, who is `depth` calls above the caller, unless warnings are being held."""
     if (held := _held.get()) is None:
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, ConvergenceWarning, stacklevel=depth + 2)
     else:
         held.append(message)
 
@@ -76,6 +77,12 @@ class History:
     def __len__(self) -> int:
         return len(self.nit)
 
+    def plot(self, ax: Any = None) -> Any:
+        """Draw f against the number of selections. Returns the Axes."""
+        from compositecd.plots.history import plot_history
+
+        return plot_history(self, ax)
+
 
 @attrs.frozen(eq=False)
 class Progress:
@@ -90,6 +97,8 @@ class Progress:
 
 @attrs.frozen(eq=False, repr=False)
 class Result:
+    """The best point that a solve found, and what is proven about it."""
+
     x: Array
     intercept: Any
     """A float, an array for a model with several outputs, and 0.0 for a model with none."""
@@ -112,6 +121,19 @@ class Result:
     @property
     def success(self) -> bool:
         return self.status is Status.CONVERGED
+
+    def summary(self, top: int = 10) -> tables.Summary:
+        """The outcome and the `top` largest coefficients, by name."""
+        return tables.result_summary(self, count("top", top, 0))
+
+    def plot(self, ax: Any = None, *, top: int = 20) -> Any:
+        """Draw the `top` largest coefficients as bars. Returns the Axes."""
+        from compositecd.plots.coefficients import plot_coefficients
+
+        return plot_coefficients(self, ax, top)
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
     def __repr__(self) -> str:
         with np.printoptions(precision=4, threshold=13, edgeitems=3, linewidth=200):

@@ -15,11 +15,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from compositecd.arrays import Array, count, numeric
 from compositecd.engine.result import ConvergenceWarning, Result, held_warnings
-from compositecd.estimators import inputs
+from compositecd.estimators import inputs, links
 from compositecd.estimators.inputs import Sample
+from compositecd.estimators.polish import polished
+from compositecd.matrices.chunks import is_dask
 from compositecd.matrices.frames import column_names, require_aligned
 from compositecd.matrices.ingest import as_table, require_finite_entries
 from compositecd.objective import Objective
+from compositecd.smooth.linear.model import LinearModel
+from compositecd.smooth.losses.base import Loss
 from compositecd.solve import solve
 from compositecd.workers import available
 
@@ -29,11 +33,12 @@ class FitWarning(ConvergenceWarning, exceptions.ConvergenceWarning):
 
 
 class LinearEstimator(BaseEstimator):
-    """Subclasses have the parameters `tol`, `max_iter` and `random_state`.
+    """Subclasses have the parameters `fit_intercept`, `tol`, `max_iter` and `random_state`.
 
     `warm_start`, `n_jobs` and `verbose` act where a subclass takes them.
     """
 
+    fit_intercept: bool
     tol: float
     max_iter: int | None
     random_state: Any
@@ -55,9 +60,9 @@ class LinearEstimator(BaseEstimator):
     def _targets(self, y: Any) -> Array:
         raise NotImplementedError
 
-    def _fitted(self, sample: Sample, *arguments: Any) -> Self:
+    def _fitted(self, sample: Sample) -> Self:
         with held_warnings() as messages:
-            self._fit(sample, *arguments)
+            self._fit(sample)
         for message in messages:
             advice = message.replace("max_epochs or max_updates", "max_iter")
             warnings.warn(advice, FitWarning, stacklevel=3)
@@ -72,7 +77,13 @@ class LinearEstimator(BaseEstimator):
         rows, y = X.shape[0], np.asarray(y)
         if y.shape[:1] != (rows,) or not rows:
             raise ValueError(f"X has shape {X.shape}, but y has shape {y.shape}")
-        return Sample(X, self._targets(y), inputs.row_weights(sample_weight, rows), offset)
+        return Sample(X, self._targets(y), inputs.row_weights(sample_weight, rows), offset, groups)
+
+    def _model(self, sample: Sample, y: Array, loss: Loss, **options: Any) -> LinearModel:
+        return LinearModel(
+            sample.X, y, loss, weights=sample.weights, offset=sample.offset,
+            intercept=inputs.flag("fit_intercept", self.fit_intercept), **options,
+        )  # fmt: skip
 
     def _options(self) -> dict[str, Any]:
         """The keyword arguments of `solve` and `path`."""
@@ -92,7 +103,10 @@ class LinearEstimator(BaseEstimator):
     def _solve(self, objectives: Iterable[Objective]) -> list[Result]:
         """Solve for each row of `coef_`, or for all its rows at once."""
         options = self._options()
-        return [solve(f, x0=self._start(f, k), **options) for k, f in enumerate(objectives)]
+        return [
+            polished(f, solve(f, x0=self._start(f, k), **options), options)
+            for k, f in enumerate(objectives)
+        ]
 
     def _start(self, f: Objective, k: int) -> Array | None:
         if not (self.warm_start and hasattr(self, "coef_")):
@@ -117,15 +131,16 @@ class LinearEstimator(BaseEstimator):
         require_aligned(X=X, offset=offset)
         X = inputs.table(self, X)
         validate_data(self, X, reset=False, skip_check_array=True)
-        values = as_table("X", X, check=False)
-        require_finite_entries("X", values, column_names(X))
+        values = X if is_dask(X) else as_table("X", X, check=False)
+        if not is_dask(X):
+            require_finite_entries("X", values, column_names(X))
         coef = self.coef_[0] if self.coef_.shape[:-1] == (1,) else self.coef_.T
         if values.dtype == np.float32:  # Or else the product would copy X to float64.
             coef = coef.astype(np.float32)
-        z: Array = np.asarray(values @ coef) + self.intercept_
+        z = np.asarray(values @ coef) + self.intercept_
         if offset is not None and (offset := numeric("offset", offset)).shape != z.shape:
             raise ValueError(f"offset has shape {offset.shape}, but predictions have {z.shape}")
-        return z if offset is None else np.asarray(z + offset)
+        return np.asarray(z if offset is None else z + offset)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -141,8 +156,8 @@ class Regressor(RegressorMixin, LinearEstimator):
 
     def _targets(self, y: Any) -> Array:
         several = np.ndim(y) == 2 and self.__sklearn_tags__().target_tags.multi_output
-        y = numeric("y", y if several else inputs.one_column(y))
-        return y[:, 0] if y.shape[1:] == (1,) else y
+        values = numeric("y", y if several else inputs.one_column(y))
+        return values[:, 0] if values.shape[1:] == (1,) else values
 
     def _store(self, results: Sequence[Result]) -> None:
         super()._store(results)
@@ -182,4 +197,4 @@ class Classifier(ClassifierMixin, LinearEstimator):
 
     def predict(self, X: Any) -> Array:
         z = self.decision_function(X)
-        return np.asarray(self.classes_[z.argmax(axis=1) if z.ndim == 2 else (z > 0).astype(int)])
+        return links.labels(self.classes_, z)

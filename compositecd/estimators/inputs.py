@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
 from compositecd.arrays import Array, number, vector
+from compositecd.matrices.chunks import is_dask
 from compositecd.matrices.frames import is_frame
-from compositecd.smooth.linear.model import LinearModel
 
 
 @attrs.frozen(eq=False)
@@ -20,19 +20,23 @@ class Sample:
     y: Array
     weights: Array | None
     offset: Any = None
+    groups: Any = None
 
     @property
     def total_weight(self) -> float:
         return float(len(self.y) if self.weights is None else self.weights.sum())
 
-    def model(self, y: Array, loss: Any, **options: Any) -> LinearModel:
-        return LinearModel(self.X, y, loss, weights=self.weights, offset=self.offset, **options)
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def table(estimator: Any, X: Any) -> Any:
     """X as a `LinearModel` takes it. The solve's own first pass looks at the entries."""
     plain = isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind == "f"
-    if (plain and not isinstance(X, np.matrix)) or is_frame(X) or hasattr(X, "chunks"):
+    if (plain and not isinstance(X, np.matrix)) or is_frame(X) or is_dask(X):
         return X
     formats = ["csc", "csr", "coo"]
     return check_array(X, formats, ensure_all_finite=False, estimator=estimator, input_name="X")

@@ -9,7 +9,7 @@ import numpy as np
 from compositecd.arrays import Array, brief, numeric, read_only, require_finite, vector
 from compositecd.matrices import tiles
 from compositecd.matrices.chunks import is_dask, is_streamed
-from compositecd.matrices.frames import column_names
+from compositecd.matrices.frames import column_names, require_aligned
 from compositecd.matrices.ingest import as_table
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.joint.tasks import TasksOracle
@@ -50,6 +50,7 @@ class LinearModel(Prepared):
         for name in ("intercept", "standardize"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        require_aligned(X=self.X, y=self.y, weights=self.weights, offset=self.offset)
         if (inputs := self._streamed()) is not None:
             object.__setattr__(self, "_shape", (inputs.X.shape[1],))
             return

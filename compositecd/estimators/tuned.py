@@ -1,0 +1,76 @@
+"""What the estimators that cross-validate share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+
+from compositecd.arrays import count
+from compositecd.crossval.folds import make_folds
+from compositecd.crossval.result import CrossValidation
+from compositecd.crossval.subsets import Subsets
+from compositecd.crossval.validation import Adapt, Validation
+from compositecd.estimators.base import LinearEstimator
+from compositecd.estimators.inputs import Sample, class_weighted
+from compositecd.estimators.polish import polished
+from compositecd.estimators.scoring import path_scorer
+from compositecd.objective import Objective
+from compositecd.smooth.linear.model import LinearModel
+from compositecd.solve import workers_for
+
+
+class Tuned(LinearEstimator):
+    """Subclasses have the parameters `cv` and `select`."""
+
+    cv: Any
+    select: str
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose a strength and fit to all the rows. No fold splits one of the `groups`."""
+        return self._fitted(self._sample(X, y, sample_weight, groups=groups))
+
+    def _validation(
+        self, g: LinearModel, sample: Sample, scoring: Any = None, adapt: Adapt | None = None
+    ) -> Validation:
+        if self.select not in ("best", "one_se"):
+            raise ValueError(f"select must be 'best' or 'one_se', not {self.select!r}")
+        classifies, cv = is_classifier(self), self.cv
+        classes = self.classes_ if classifies else None
+        y = sample.y if classes is None else classes[sample.y]
+        if cv is None or isinstance(cv, int | float | np.number):
+            cv = 5 if cv is None else count("cv", cv, 2)
+            if sample.groups is not None:
+                cv = (StratifiedGroupKFold if classifies else GroupKFold)(cv)
+            cv = check_cv(cv, y, classifier=classifies)
+        threads = workers_for(self._options()["threads"]).count
+        subsets = Subsets(g, threads)
+        folds = make_folds(cv, subsets.table, y, sample.groups, None)
+        scorer = None if scoring is None else path_scorer(scoring, classes)
+        return Validation(subsets, folds, scorer, threads, bool(self.verbose), adapt)
+
+    def _choose(
+        self, tried: Sequence[CrossValidation], objective: Callable[[int, float], Objective]
+    ) -> tuple[int, int]:
+        """Store the fit that `select` asks for on the best path. Returns the two positions.
+
+        `objective` gives a path's objective on all the rows, at a strength.
+        """
+        # scikit-learn gives every fold the same say, whatever its size.
+        tried = [attrs.evolve(each, fold_weights=np.ones(len(each.scores))) for each in tried]
+        bests = [each.mean[each.best_index] for each in tried]
+        which = int(np.argmax(bests) if tried[0].greater_is_better else np.argmin(bests))
+        self.cv_result_ = chosen = tried[which]
+        index = chosen.best_index if self.select == "best" else chosen.one_se_index
+        f = objective(which, float(chosen.strengths[index]))
+        self._store([polished(f, chosen.path[index], self._options())])
+        return which, index
+
+
+def weigh_classes(class_weight: Any, classes: Any, g: LinearModel) -> LinearModel:
+    """Weigh the classes of one fold. "balanced" counts only the rows that it trains on."""
+    codes = (g.y if len(g.shape) > 1 else g.y > 0).astype(int)
+    weights = class_weighted(class_weight, classes, codes, g.weights)
+    return g if weights is g.weights else attrs.evolve(g, weights=weights)
