@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import reprlib
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -110,6 +111,8 @@ def at_least(low: int) -> Any:
 
 def brief(value: Any) -> str:
     """An attrs field repr that gives a large array's shape instead of its entries."""
+    if isinstance(value, list | tuple):
+        return reprlib.repr(value)
     shape = getattr(value, "shape", ())
     if math.prod(shape) <= 8:
         return repr(value.tolist() if isinstance(value, np.ndarray) else value)

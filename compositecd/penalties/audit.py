@@ -1,5 +1,6 @@
 """The spot check that each solve gives a user's penalty."""
 
+import copy
 import math
 from typing import Any
 
@@ -52,8 +53,14 @@ def _audit(penalty: Any, rays: list[tuple[Any, int]]) -> Any:
             convex = convex and not bent
             if step:
                 v = length * direction
+                x = penalty.prox(copy.copy(v), step, i)
+                if penalty.value(x, i) == math.inf:
+                    raise ValueError(
+                        f"{name}.prox({v}, {step:g}, {i}) returns {x}, where {name}.value is "
+                        "infinite; if that is rounding error, give value's test a little slack"
+                    )
                 raise ValueError(
-                    f"{name}.prox({v}, {step:g}, {i}) returns {penalty.prox(v, step, i)}, which "
+                    f"{name}.prox({v}, {step:g}, {i}) returns {x}, which "
                     f"does not minimise {name}.value(x, {i}) + (x - v)²/(2·step); "
                     "compositecd.testing.check_penalty tests it further"
                 )
@@ -74,7 +81,7 @@ def _inspect(penalty: Any, direction: Any, i: int, has_prox: bool) -> tuple[bool
         slack = 1e-9 * (abs(low) + abs(high)) + 1e-14
         bent = bent or penalty.value(v, i) > 0.5 * (low + high) + slack
         step = 0.37 * 5.0 ** (k % 3 - 1)
-        if has_prox and not _minimises(penalty, penalty.prox(v, step, i), v, step, i):
+        if has_prox and not _minimises(penalty, penalty.prox(times(v, 1.0), step, i), v, step, i):
             return bent, length, step
     return bent, 0.0, 0.0
 

@@ -67,6 +67,8 @@ class _FunctionOracle(OpaqueOracle):
             if not (self._started and leaves_domain(error)):
                 raise
             return math.inf
+        if result is None:
+            raise ValueError("Function's value returned None: it needs a return statement")
         if not isinstance(result, float):
             result = numeric("what Function's value returns", result)
             if result.size != 1:

@@ -23,9 +23,10 @@ def audit(loss: Loss, y: Array) -> Findings:
         raise TypeError(f"{name} must define value(z, y)")
     if jit.is_builtin(loss):
         return Findings(loss.convex, loss.max_curvature())
+    written = type(loss).derivative is not Loss.derivative
     convex, near, far = loss.convex, 0.0, 0.0
     for target in {float(y.min()), float(y.max()), float(y[len(y) // 2])}:
-        wrong, least, most, outer = _probe(loss, target)
+        wrong, least, most, outer, lowest = _probe(loss, target, written)
         if not math.isnan(wrong):
             raise ValueError(
                 f"{name}.derivative({wrong:.6g}, {target:.6g}) returns "
@@ -33,33 +34,54 @@ def audit(loss: Loss, y: Array) -> Findings:
                 f"{Loss.derivative(loss, wrong, target):.6g}; "
                 "compositecd.testing.check_loss tests it further"
             )
+        if loss.minimum(target) > lowest + 1e-9 * abs(lowest) + 1e-14:
+            raise ValueError(
+                f"{name}.minimum({target:.6g}) returns {loss.minimum(target):.6g}, but "
+                f"{name}.value reaches {lowest:.6g}"
+            )
         convex = convex and least >= -1e-5 * most
         near, far = max(near, most, -least), max(far, outer)
-        if loss.quadratic and least < (1 - 1e-4) * near:
+        if loss.quadratic and least < (1 - 1e-3) * near:
             raise ValueError(f"{name} says that it is quadratic, but its curvature varies")
+    if near > 1.01 * loss.max_curvature():
+        raise ValueError(
+            f"{name}.max_curvature() returns {loss.max_curvature():.6g}, but its curvature "
+            f"reaches {near:.6g}"
+        )
+    if loss.quadratic:  # Its Hessian is built from this, so a mere bound will not do.
+        return Findings(convex, (loss.derivative(1024.0, 0.0) - loss.derivative(0.0, 0.0)) / 1024)
     seen = near if far <= 1.01 * near and near > 0 else math.inf
     return Findings(convex, loss.max_curvature() if loss.max_curvature() < math.inf else seen)
 
 
 @jit.kernel
-def _probe(loss: Loss, y: float) -> tuple[float, float, float, float]:
-    """A z with a wrong derivative (or NaN), and secant curvatures: least, most, most far out."""
-    least, most, outer = math.inf, 0.0, 0.0
-    for centre in (0.0, y):
+def _probe(loss: Loss, y: float, written: bool) -> tuple[float, float, float, float, float]:
+    """Return a z at which a `written` derivative is wrong, or NaN, and what was seen on the way.
+
+    That is three secant curvatures (the least, the most, the most far out) and the least value.
+    """
+    least, most, outer, lowest = math.inf, 0.0, 0.0, math.inf
+    for centre in (y, 0.0):
         for k in range(26):
             distance = 0.0137 * 2.3 ** (k // 2) * (1 - 2 * (k % 2))
             z = centre + distance
             slope = loss.derivative(z, y)
-            if k < 16 and _disagrees(loss, z, y, slope):
-                return z, least, most, outer
-            width = 0.25 * abs(distance)
+            if written and k < 16 and _disagrees(loss, z, y, slope):
+                return z, least, most, outer, lowest
+            value = loss.value(z, y)
+            lowest = value if value < lowest else lowest
+            if not abs(value) < math.inf:  # Outside the domain a derivative means nothing.
+                continue
+            width = (z + 0.25 * abs(distance)) - z
             rise = loss.derivative(z + width, y) - slope
             curvature = rise / width if abs(rise) > 1e-7 * abs(slope) else 0.0
-            if abs(curvature) < math.inf:
+            if not (width > 0.0 and max(abs(rise), most * width) > 1e-7 * abs(slope)):
+                continue  # Rounding hides the curvature here.
+            if abs(curvature) < math.inf and loss.value(z + width, y) < math.inf:
                 least = min(least, curvature)
                 most = max(most, curvature) if k < 20 else most
                 outer = max(outer, curvature) if k >= 20 else outer
-    return math.nan, least, most, outer
+    return math.nan, least, most, outer, lowest
 
 
 def _disagrees(loss: Loss, z: float, y: float, slope: float) -> bool:

@@ -77,9 +77,8 @@ def slope_of(loss: Loss, z: float, y: float) -> float:
         up, down = loss.value(z + step, y) - here, loss.value(z - step, y) - here
         far_up, far_down = loss.value(z + 2 * step, y) - here, loss.value(z - 2 * step, y) - here
         size = abs(up) + abs(down)
-        if (
-            math.inf > size > 2.0 * steepest * step
-        ):  # Only rounding error grows as the step shrinks.
+        # Only rounding error makes a slope grow as the step shrinks.
+        if math.inf > size > 2.0 * steepest * step:
             break
         error = abs(up - 0.375 * far_up + 0.125 * far_down)
         error += abs(down - 0.375 * far_down + 0.125 * far_up)
