@@ -114,6 +114,8 @@ def brief(value: Any) -> str:
     if isinstance(value, list | tuple):
         return reprlib.repr(value)
     shape = getattr(value, "shape", ())
+    if hasattr(value, "__dask_graph__"):  # Its shape may be unknown, or itself lazy.
+        return f"<Dask {type(value).__name__}>"
     if math.prod(shape) <= 8:
         return repr(value.tolist() if isinstance(value, np.ndarray) else value)
     return f"<{' × '.join(map(str, shape))} {type(value).__name__}>"
