@@ -206,6 +206,9 @@ def test_a_dask_frame_keeps_its_names():
     frame = pd.DataFrame(g.X).add_prefix("c").astype({"c0": int, "c1": "Int64"}).assign(y=g.y)
     frame = dd.from_pandas(frame, npartitions=3)
     assert assert_same(g, frame.drop(columns="y"), cd.L1(0.1), y=frame.y).names[:2] == ["c0", "c1"]
+    assert "X=<Dask DataFrame>" in repr(cd.LinearModel(frame, frame.y))
+    with pytest.raises(ValueError, match="column 'town' holds text"):
+        cd.LinearModel(frame.assign(town="Ely"), frame.y)
 
 
 def changed(array, where, value):

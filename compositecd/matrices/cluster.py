@@ -17,6 +17,7 @@ from compositecd.arrays import Array, numeric
 from compositecd.extras import require
 from compositecd.matrices import ingest
 from compositecd.matrices.chunks import Chunk, Chunks, Job, is_dask
+from compositecd.matrices.frames import frame_values
 from compositecd.workers import Workers, serial_blas
 
 T = TypeVar("T")
@@ -25,15 +26,18 @@ HELD_SHARE = 0.25
 """The share of the workers' memory up to which a lazy X is computed once and kept."""
 _BAND_BYTES = 2**28  # Past this, rows are cut shorter before their column chunks are joined.
 _FAN_IN = 8
+_LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "1 GB"}
 # In matrix entries, at a quarter of a nanosecond each.
 _ROUND_TRIP, _LOCAL_ROUND, _TASK, _RECOMPUTED = 4e7, 4e6, 2e6, 10.0
 
 
-def as_array(value: Any) -> Any:
+def as_array(name: str, value: Any) -> Any:
     """A Dask array or frame as a Dask array."""
     if not hasattr(value, "to_dask_array"):
         return value
-    kinds = set(value.dtypes) if value.ndim == 2 else {value.dtype}
+    sample = value._meta_nonempty if value.ndim == 2 else value._meta_nonempty.to_frame()
+    frame_values(name, sample)  # Refuses columns that are not numbers.
+    kinds = set(sample.dtypes)
     plain = len(kinds) == 1 and isinstance(kinds.pop(), np.dtype)
     return (value if plain else value.astype(float)).to_dask_array()
 
@@ -48,10 +52,12 @@ class DaskChunks(Chunks):
         owner = getattr(self.get, "__self__", None)
         self.client = owner if isinstance(owner, distributed.Client) else None
         self.options = {} if self.client else {"num_workers": workers.count}
-        self.lanes, memory = workers.count, distributed.system.MEMORY_LIMIT
+        memory = distributed.system.MEMORY_LIMIT
+        self.lanes = self.threads = workers.count
         if self.client:
             members = self.client.scheduler_info(n_workers=-1)["workers"].values()
             self.lanes = sum(each["nthreads"] for each in members) or 1
+            self.threads = math.ceil(self.lanes / (len(members) or 1))
             memory = sum(each["memory_limit"] or memory for each in members) or memory
         if X.numblocks[1] > 1 and _is_dense(X) and not math.isnan(X.shape[0]):
             if max(X.chunks[0]) * X.shape[1] * X.itemsize > _BAND_BYTES:
@@ -106,7 +112,7 @@ class DaskChunks(Chunks):
 
     def _persist(self, blocks: list[Any]) -> list[Any]:
         # A NumPy y has to travel in the graph: scattered data would not outlive its worker.
-        with self.dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}):
+        with self.dask.config.set(_LARGE_GRAPHS):
             return list(self.dask.persist(*blocks, scheduler=self.get, **self.options))
 
     def _graph(self, blocks: list[Any]) -> dict[Any, Any]:
@@ -142,15 +148,14 @@ class DaskChunks(Chunks):
             yield from ([k] for k in range(count))
             return
         homes: dict[Any, list[int]] = {None: list(range(count))}
-        threads = {None: self.lanes}
         if self.client:
             holders = self.client.who_has([self.graph[block.key] for block in self.blocks])
-            threads, homes = self.client.nthreads(), collections.defaultdict(list)
+            homes = collections.defaultdict(list)
             for k, block in enumerate(self.blocks):  # One that is still to be made goes alone.
                 homes[min(holders.get(block.key) or [k])].append(k)
-        for home, chunks in homes.items():
+        for chunks in homes.values():
             sizes = np.diff(self.starts)[chunks]
-            lanes = ((sizes.cumsum() - sizes / 2) * threads.get(home, 1) // sizes.sum()).tolist()
+            lanes = ((sizes.cumsum() - sizes / 2) * self.threads // sizes.sum()).tolist()
             for _, batch in itertools.groupby(zip(lanes, chunks, strict=True), lambda e: e[0]):
                 yield [k for _, k in batch]
 
@@ -176,7 +181,8 @@ class DaskChunks(Chunks):
             for key, group in zip(keys, groups, strict=True):
                 graph[key] = (functools.partial(_merge, message), group)
         self.round_trips += 1
-        return job.total(self.get(graph, keys, **self.options))
+        with self.dask.config.set(_LARGE_GRAPHS if self.held else {}):  # A wide job is large.
+            return job.total(self.get(graph, keys, **self.options))
 
 
 def _is_dense(X: Any) -> bool:

@@ -58,13 +58,26 @@ def require_finite_entries(name: str, X: Any, names: list[Any] | None = None) ->
             refuse(entries.data[k], entries.row[k], entries.col[k])
 
 
+def is_plain(X: Any) -> bool:
+    """Whether X is a dense array that the kernels can read as it lies."""
+    if not isinstance(X, np.ndarray) or X.dtype not in (np.float32, np.float64):
+        return False
+    return X.flags.forc and X.flags.aligned
+
+
+def exact_float(X: Array) -> type:
+    """The smaller of the kernels' types that holds X's entries."""
+    return np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
+
+
 def as_matrix(X: Any) -> Matrix:
     """Read X in place where its storage allows."""
     if is_sparse(X):
         return _sparse(X.tocsc())
     rows, columns = X.shape
-    if X.size <= _SMALL or not (X.flags.forc and X.dtype in (np.float32, np.float64)):
-        return ColumnMajor(rows, columns, read_only(np.ascontiguousarray(X.T, dtype=float)))
+    if X.size <= _SMALL or not is_plain(X):
+        dtype = float if X.size <= _SMALL else exact_float(X)
+        return ColumnMajor(rows, columns, read_only(np.require(X.T, dtype, ["C", "A"])))
     if X.flags.f_contiguous:
         return ColumnMajor(rows, columns, read_only(X.T))
     return RowMajor(rows, columns, read_only(X))

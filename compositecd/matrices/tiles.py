@@ -9,6 +9,7 @@ from compositecd.arrays import Array
 from compositecd.matrices import ingest
 from compositecd.matrices.base import Columns
 from compositecd.matrices.design import Design
+from compositecd.matrices.ingest import is_plain
 
 ENTRIES = 2**21
 """The size of a copied piece."""
@@ -23,15 +24,8 @@ def by_rows(X: Any) -> bool:
     return isinstance(X, np.ndarray) and abs(X.strides[0]) > abs(X.strides[1])
 
 
-def is_plain(X: Any) -> bool:
-    """Whether X is a dense array that the kernels can read as it lies."""
-    if not isinstance(X, np.ndarray) or X.dtype not in (np.float32, np.float64):
-        return False
-    return X.flags.forc and X.flags.aligned
-
-
 def has_columns(X: Any) -> bool:
-    """Whether they can read one column of it without touching the others."""
+    """Whether the kernels can read one column of X without touching the others."""
     return is_plain(X) and X.flags.f_contiguous
 
 
@@ -67,12 +61,11 @@ def panels(X: Any, index: Array, *, whole: bool = False) -> Iterator[tuple[slice
         yield slice(0, len(index)), X, index
         return
     width = len(index) if whole else max(ENTRIES // len(X), 1) + 1
-    dtype = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
     for first in range(0, len(index), width):
         some = index[first : first + width]
         real = some[some >= 0] if some.max() >= 0 else np.zeros(1, int)
         picked = X[:, real[0] : real[-1] + 1] if (np.diff(real) == 1).all() else X[:, real]
-        copy = picked if is_plain(picked) else picked.astype(dtype)
+        copy = picked if is_plain(picked) else picked.astype(ingest.exact_float(X))
         yield (
             slice(first, first + len(some)),
             copy,

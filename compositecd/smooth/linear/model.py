@@ -10,7 +10,7 @@ from compositecd.arrays import Array, brief, numeric, read_only, require_finite,
 from compositecd.matrices import tiles
 from compositecd.matrices.chunks import is_dask, is_streamed
 from compositecd.matrices.frames import column_names, require_aligned
-from compositecd.matrices.ingest import as_table
+from compositecd.matrices.ingest import as_table, is_plain
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.joint.tasks import TasksOracle
 from compositecd.smooth.linear.data import Data
@@ -127,7 +127,7 @@ class LinearModel(Prepared):
             return None
         if self._joint is None and (np.ndim(self.y) != 2 or np.shape(self.y)[1] == 1):
             return Inputs.of(self.X, y=self.y, weights=self.weights, offset=self.offset)
-        if is_dask(self.X) or not tiles.is_plain(self.X):
+        if is_dask(self.X) or not is_plain(self.X):
             raise ValueError(
                 "a loss that joins outputs or rows, or a y with several columns, cannot read X in "
                 "chunks: pass an array in memory, or a contiguous float32 or float64 memmap"

@@ -30,7 +30,7 @@ class Inputs:
     @classmethod
     def of(cls, X: Any, **vectors: Any) -> "Inputs":
         names = list(X.columns) if hasattr(X, "columns") else None
-        X = cluster.as_array(X)
+        X = cluster.as_array("X", X)
         numeric("X", X if isinstance(X, np.ndarray) else np.empty(0, X.dtype))
         if X.ndim != 2:
             raise ValueError(f"X must be two-dimensional, but has shape {X.shape}")
@@ -47,7 +47,7 @@ class Inputs:
 
 
 def _lazy_vector(name: str, value: Any, X: Any) -> Any:
-    array = cluster.as_array(value) if is_dask(value) and is_dask(X) else numeric(name, value)
+    array = cluster.as_array(name, value) if is_dask(value) and is_dask(X) else numeric(name, value)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
@@ -63,7 +63,8 @@ def renumbered(row: Callable[[int], int]) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(_ROW_NUMBER.sub(lambda k: str(row(int(k[0]))), str(error))) from None
+        message = _ROW_NUMBER.sub(lambda k: str(row(int(k[0]))), str(error), count=1)
+        raise ValueError(message) from None
 
 
 def short_spans(chunk: Chunk) -> Iterator[Chunk]:
