@@ -4,7 +4,7 @@ from compositecd.jit.fortran import Fortran
 from compositecd.jit.kernel import CompilationWarning, interpreted, is_native, kernel
 from compositecd.jit.parts import Part, Record, record
 from compositecd.jit.signals import check_signals
-from compositecd.jit.source import is_builtin, notice_edits, reassociate
+from compositecd.jit.source import inline, is_builtin, notice_edits, reassociate
 
 __all__ = [
     "CompilationWarning",
@@ -12,6 +12,7 @@ __all__ = [
     "Part",
     "Record",
     "check_signals",
+    "inline",
     "interpreted",
     "is_builtin",
     "is_native",

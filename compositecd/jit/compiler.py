@@ -172,6 +172,7 @@ def _compile(routine: Routine, arguments: tuple[Any, ...], *, entry: bool) -> An
     flags.no_compile = flags.no_cpython_wrapper = not entry
     flags.release_gil = entry
     flags.boundscheck = not is_builtin(function)
+    flags.forceinline = hasattr(function, "inline") and not entry
     if hasattr(function, "reassociate"):
         flags.fastmath = cpu.FastMathOptions({"reassoc", "contract", "nsz"})
     context = cpu_target.target_context

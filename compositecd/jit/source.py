@@ -49,6 +49,12 @@ def reassociate(function: F) -> F:
     return function
 
 
+def inline(function: F) -> F:
+    """Copy this function into each compiled caller, however many there are."""
+    function.inline = True  # type: ignore[attr-defined]
+    return function
+
+
 def is_builtin(owner: Any) -> bool:
     """Whether a class, function or instance comes from this package."""
     return str(getattr(owner, "__module__", "")).partition(".")[0] == _PACKAGE
@@ -109,6 +115,7 @@ def _snapshot(function: FunctionType, callers: tuple[Any, ...]) -> Routine:
         [text for text, _ in cells],
         function.__defaults__,
         hasattr(function, "reassociate"),
+        hasattr(function, "inline"),
     )
     if key not in _routines:
         copy = FunctionType(

@@ -17,6 +17,8 @@ class Design(jit.Record):
     columns: Columns
     ones: int
     """The coordinate whose column is all ones, or −1."""
+    raw: bool = False
+    """Whether the columns are X's own and in order, so that `dot` need not look them up."""
 
     def tile_rows(self, count: int) -> int:
         """How many rows of `count` columns stay in cache between two passes over them."""
@@ -40,12 +42,15 @@ class Design(jit.Record):
         if first <= self.ones < last:
             out[self.ones] += summed(v[low:high])
 
+    @jit.inline
     def dot(self, j: int, v: Array, total: float) -> float:
         """Column j times v, whose sum is `total`."""
         if j == self.ones:
             return total
-        columns = self.columns
-        return columns.scale[j] * self.matrix.dot(columns.index[j], columns.centre[j], v, total)  # type: ignore[no-any-return]
+        columns, index, centre, scale = self.columns, j, 0.0, 1.0
+        if not self.raw:
+            index, centre, scale = columns.index[j], columns.centre[j], columns.scale[j]
+        return scale * self.matrix.dot(index, centre, v, total)
 
     def add(self, j: int, amount: float, c: Array, v: Array) -> float:
         """v += amount·c·(column j), as `Matrix.add`."""

@@ -70,19 +70,27 @@ class Sparse(Matrix):
                 stop = middle
         return start
 
+    @jit.inline
     def _dot(self, start: np.uint64, stop: np.uint64, v: Array) -> float:
         # Four scalar sums: vector gathers take twice as long.
         data, indices = self.data, self.indices
         a = b = c = d = 0.0
-        while start + _FOUR <= stop:
+        if start == stop:
+            return 0.0
+        while start + _FOUR < stop:
             a += data[start] * v[indices[start]]
             b += data[start + _ONE] * v[indices[start + _ONE]]
             c += data[start + _TWO] * v[indices[start + _TWO]]
             d += data[start + _THREE] * v[indices[start + _THREE]]
             start += _FOUR
-        for k in range(start, stop):
-            a += data[k] * v[indices[k]]
-        return (a + b) + (c + d)
+        # The last one to four are masked: a loop over them would be mispredicted.
+        last = stop - _ONE
+        second, third = min(start + _ONE, last), min(start + _TWO, last)
+        a += data[start] * v[indices[start]]
+        b += data[second] * np.float64(start < second) * v[indices[second]]
+        c += data[third] * np.float64(second < third) * v[indices[third]]
+        d += data[last] * np.float64(third < last) * v[indices[last]]
+        return float((a + b) + (c + d))
 
     def multiply(self, columns: Columns, x: Array, low: int, high: int, z: Array) -> None:
         shift = 0.0
@@ -187,14 +195,21 @@ class Sparse(Matrix):
             spans[j, 0] = k
             sums[j] += total
 
+    @jit.inline
     def dot(self, column: int, centre: float, v: Array, total: float) -> float:
-        return self._dot(self.starts[column], self.starts[column + 1], v) - centre * total
+        j = np.uint64(column)
+        return self._dot(self.starts[j], self.starts[j + _ONE], v) - centre * total
 
     def add(self, column: int, centre: float, amount: float, c: Array, v: Array) -> float:
         start, stop = self.starts[column], self.starts[column + 1]
-        if len(c) == 0:
-            for k in range(start, stop):
-                v[self.indices[k]] += amount * self.data[k]
+        if len(c) == 0 and start < stop:
+            data, indices, last = self.data, self.indices, stop - _ONE
+            while start + _FOUR < stop:
+                for k in (start, start + _ONE, start + _TWO, start + _THREE):
+                    v[indices[k]] += amount * data[k]
+                start += _FOUR
+            for k in (start, start + _ONE, start + _TWO, start + _THREE):  # Masked, as in `_dot`.
+                v[indices[min(k, last)]] += amount * np.float64(k < stop) * data[min(k, last)]
         else:
             for k in range(start, stop):
                 v[self.indices[k]] += amount * self.data[k] * c[self.indices[k]]

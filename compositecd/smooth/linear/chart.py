@@ -52,6 +52,7 @@ class TableOracle(Oracle):
         if self.intercepts:
             far = self.data.standardize & (np.abs(table.means) > table.spread[:-1])
             centre[:-1] = np.where(far, columns.centre[:-1], -table.removed)
+        raw = not (self.data.standardize or centre.any())
         own = Columns(columns.index, centre, columns.scale, columns.length)
-        design = Design(whole.matrix.by_columns(), own, whole.ones)
+        design = Design(whole.matrix.by_columns(), own, whole.ones, raw)
         return design, (columns.centre - centre) * columns.scale
