@@ -183,7 +183,7 @@ def acceleration():
 
 def threads():
     """Whole solves to the default certificate."""
-    X, y, largest = regression(40_000, 100_000, 0.002)
+    X, y, largest = regression(60_000, 150_000, 0.002)
     for name, f in [
         ("lasso", cd.LinearModel(X, y) + cd.L1(0.05 * largest)),
         ("logistic", cd.LinearModel(X, y > 0, cd.Logistic()) + cd.L1(0.1 * largest)),
@@ -196,10 +196,10 @@ def threads():
             lambda: run(threads=1),
             lambda: run(threads=2),
             lambda: run(threads=2, asynchronous=True),
-            rounds=2,
+            rounds=1,
         )
         for manner, seconds in zip(("", " asynchronous"), two, strict=True):
-            what = f"Two{manner} threads / one: {name}, sparse 40,000 × 100,000"
+            what = f"Two{manner} threads / one: {name}, sparse 60,000 × 150,000"
             row(what, seconds, one, "s", "≤ 0.67")
 
 

@@ -74,8 +74,8 @@ class Blocks(Selector):
         return OnView(view, started_selector(self.order, view))
 
 
-@attrs.frozen(eq=False)
-class OnView(Selector):
+@jit.record
+class OnView(jit.Record, Selector):
     """Runs `order` on a view, and returns the coordinates that its choice stands for."""
 
     seen: Any

@@ -89,7 +89,7 @@ class Courier(jit.Record, UpdateRule):
 
     @jit.kernel
     def publish(self, state: State) -> tuple[float, float, float]:
-        """Post this round's moves. Returns the changes in g and in h, and Σ Lᵢ·δᵢ²."""
+        """Post this round's moves. Returns the changes in f and in h, and Σ Lᵢ·δᵢ²."""
         board, lane, size = self.board, self.lane, 0.0
         board.counts[lane] = self.count
         for k in range(self.count):
@@ -100,7 +100,7 @@ class Courier(jit.Record, UpdateRule):
         state.smooth.write_image(image)
         for r in range(len(image)):
             image[r] -= self.base[r]
-        return state.smooth.value(state.x) - self.level, self.climb, size
+        return state.smooth.value(state.x) - self.level + self.climb, self.climb, size
 
     @jit.kernel
     def gather(self, state: State, kept: Array) -> float:

@@ -25,6 +25,7 @@ from compositecd.updates.gradient import Proximal
 DEFAULT_EPOCHS = 100_000
 MOST_THREADS = 64  # Each has its own copy of x and of the caches.
 _HISTORY_SHARE = 0.1  # The selections between two records, as a share of all so far.
+_POSTPONEMENT = 16  # How many times the work may multiply without a check.
 _PATIENCE = 50  # Epochs without any progress before a run has stalled.
 
 Running = Run | Synchronous
@@ -127,6 +128,7 @@ class Named:
         self._scale = self.first.scale + self.first.rounding + gains.max() / (at.curvature or 1.0)
         self._closest = math.inf
         self._progressed = 0
+        self._mark = 0, self.first.fun
 
     def run(self) -> Certificate:
         monitor, certificate = self.monitor, self.first
@@ -140,10 +142,8 @@ class Named:
         run.deadline = monitor.began + monitor.max_time
         growth, distance = 1.0, certificate.distance(monitor.tol or 1.0)
         while True:
-            nit, work, before = run.iteration, run.work, distance
-            # A rule that reads no partials does no counted work, so selections also bring a check.
-            selections = _epoch_after(run, growth * nit)
-            self._advance(run, selections, work + max(self.problem.oracle.size, int(growth * work)))
+            nit, before = run.iteration, distance
+            self._approach(run, growth)
             certificate = self.problem.check(run.point(), monitor.tol)
             distance = certificate.distance(monitor.tol or 1.0)
             monitor.record(certificate.fun, distance)
@@ -155,25 +155,38 @@ class Named:
             if monitor.tol > 0:
                 growth = _growth(run, run.iteration - nit, before, distance)
 
-    def _advance(self, run: Running, selections: int, work: int) -> None:
-        """Run to either total, with history from the caches on the way."""
-        monitor = self.monitor
+    def _approach(self, run: Running, growth: float) -> None:
+        """Add `growth` times the work so far. Go on while f falls too fast for a check to pass."""
+        monitor, size = self.monitor, self.problem.oracle.size
+        latest = _POSTPONEMENT * max(run.work, 8 * size)
         while True:
-            mark = _epoch_after(run, 0 if monitor.callback else _HISTORY_SHARE * run.iteration)
-            arrived = False
-            while not arrived:
-                monitor.poll()
-                try:
-                    arrived = run.advance(min(selections, mark, monitor.max_updates), work)
-                finally:
-                    monitor.nit = run.iteration
-            if monitor.nit == mark and (monitor.callback or mark < selections):
-                fun = run.value()
-                monitor.record(fun)
-                if monitor.callback:
-                    monitor.notify(*self.problem.decode(run.point()), fun)
-            if monitor.nit >= selections or run.work >= work:
+            # A rule that reads no partials does no counted work, so selections also bring a check.
+            selections = _epoch_after(run, growth * run.iteration)
+            work = run.work + max(size, int(growth * run.work))
+            while run.iteration < selections and run.work < work:
+                (nit, before), fun = self._mark, self._advance(run, selections, work)
+            fall = (before - fun) / max((run.iteration - nit) / run.epoch, 1.0)
+            falling = fall > max(monitor.tol, 1e-13) * abs(fun)
+            if not (falling and run.guaranteed and run.work < latest):
                 return
+            growth = _HISTORY_SHARE
+
+    def _advance(self, run: Running, selections: int, work: int) -> float:
+        """Run to either total or to the next record of the history, and return f there."""
+        monitor, arrived = self.monitor, False
+        mark = _epoch_after(run, 0 if monitor.callback else _HISTORY_SHARE * run.iteration)
+        while not arrived:
+            monitor.poll()
+            try:
+                arrived = run.advance(min(selections, mark, monitor.max_updates), work)
+            finally:
+                monitor.nit = run.iteration
+        fun = run.value()
+        self._mark = monitor.nit, fun
+        monitor.record(fun)
+        if monitor.callback and monitor.nit == mark:
+            monitor.notify(*self.problem.decode(run.point()), fun)
+        return fun
 
     def _watch(self, run: Running, now: Certificate) -> None:
         """Raise Stop if going on is pointless."""

@@ -32,6 +32,7 @@ T = TypeVar("T")
 # More rounds keep the lanes' partials fresher, and cost more merging. Costs are in matrix entries.
 _MOST_ROUNDS = 16
 _LEAST_ROUND = 2e6
+_LIGHT_MERGE = 2e5  # Merging fewer rows takes less time than waking a thread.
 _ROUND_PER_ROW = {True: 60.0, False: 200.0}  # By whether g is quadratic.
 
 
@@ -90,6 +91,7 @@ class Synchronous:
         least = max(_LEAST_ROUND, _ROUND_PER_ROW[bool(cache.quadratic)] * cache.image_size())
         cost = self.problem.oracle.restriction().survey_cost / len(self.lanes)
         self.rounds = int(min(max(cost / least, 1), _MOST_ROUNDS))
+        self._light = 0 < cache.image_size() * len(self.lanes) < _LIGHT_MERGE and cache.quadratic
         self._round = 0
         self._goals: list[int] | None = None
         self._trusted = len(self.lanes)
@@ -109,9 +111,11 @@ class Synchronous:
     def work(self) -> int:
         return sum(lane.work for lane in self.lanes)
 
-    def _each(self, task: Callable[[int], T]) -> list[T]:
+    def _each(self, task: Callable[[int], T], in_turn: bool = False) -> list[T]:
         calls = [functools.partial(task, k) for k in range(len(self.lanes))]
-        return together(calls, self._halt) if self.native else [call() for call in calls]
+        if in_turn or not self.native:
+            return [call() for call in calls]
+        return together(calls, self._halt)
 
     def _halt(self) -> None:
         for lane in self.lanes:
@@ -125,27 +129,29 @@ class Synchronous:
         """Run one slice of a round, and return whether a round has ended at either total."""
         fresh = self._goals is None
         if fresh:
-            self._goals = self._plan(selections - self.iteration, 1)
+            self._goals = self._plan(selections, 1)
         reports = self._each(functools.partial(self._step, fresh))
         if None in reports:
             return False
         self._merge(reports)
         return self.iteration >= selections or self.work >= work
 
-    def _plan(self, allowed: int, rounds: int) -> list[int]:
-        """Each lane's count of selections after so many more rounds, or `allowed` more in all."""
+    def _plan(self, selections: int, rounds: int) -> list[int]:
+        """Each lane's count after so many more rounds, or when the total is `selections`."""
         done = [lane.iteration for lane in self.lanes]
-        while not any(self._owed(self._round + 1)):
+
+        def owed(more: int) -> list[int]:
+            ends = ((self._round + more) * lane.epoch // self.rounds for lane in self.lanes)
+            return [max(end - at, 0) for end, at in zip(ends, done, strict=True)]
+
+        while not any(owed(1)):
             self._round += 1
-        wanted = self._owed(self._round + rounds)
-        total, allowed = sum(wanted), max(allowed, 0)
+        wanted = owed(rounds)
+        total, allowed = sum(wanted), max(selections - sum(done), 0)
         if total > allowed:
             cuts = [allowed * sum(wanted[:k]) // total for k in range(len(wanted) + 1)]
             wanted = [high - low for low, high in itertools.pairwise(cuts)]
         return [at + more for at, more in zip(done, wanted, strict=True)]
-
-    def _owed(self, rounds: int) -> list[int]:
-        return [max(rounds * run.epoch // self.rounds - run.iteration, 0) for run in self.lanes]
 
     def _step(self, fresh: bool, k: int) -> Any:
         assert self._goals is not None
@@ -156,16 +162,16 @@ class Synchronous:
         return courier.publish(lane.state) if lane.advance(self._goals[k]) else None
 
     def _merge(self, reports: list[Any]) -> None:
-        smooth, climbs, sizes = np.array(reports).T
-        changes, noise = smooth + climbs, self.lanes[0].state.noise
+        changes, climbs, sizes = zip(*reports, strict=True)
+        noise = self.lanes[0].state.noise
         # Where values are all rounding, keep as many lanes as last proved safe: the boldest.
-        resolved = np.abs(changes).max() > 16 * noise
-        order = np.argsort(changes if resolved else -sizes, kind="stable")
+        resolved = max(map(abs, changes)) > 16 * noise
+        order = sorted(range(len(reports)), key=lambda k: changes[k] if resolved else -sizes[k])
         count = len(order) if resolved else self._trusted
         while True:
-            kept = np.zeros(len(order), bool)
-            kept[order[:count]] = True
-            change = self._each(functools.partial(self._gather, kept))[0] + climbs[kept].sum()
+            kept = np.array([k in order[:count] for k in range(len(order))])
+            change = self._each(functools.partial(self._gather, kept), self._light)[0]
+            change += sum(climbs[k] for k in order[:count])
             if count == 1 or change <= changes[order[0]] + noise:
                 break
             count //= 2
@@ -220,7 +226,7 @@ class Asynchronous(Synchronous):
         if self._goals is None:
             rate = max(self.work, self.lanes[0].state.n) / max(self.iteration, 1)
             more = min(selections - self.iteration, max(int((work - self.work) / rate), self.epoch))
-            self._goals = self._plan(more, self.rounds * (more // self.epoch + 2))
+            self._goals = self._plan(self.iteration + more, self.rounds * (more // self.epoch + 2))
         try:
             if not all(self._each(self._roam)):
                 return False

@@ -46,12 +46,12 @@ class SquaresCache(jit.Record, Cache):
     def value(self, x: Array) -> float:
         return self.height
 
+    @jit.inline
     def partial(self, x: Array, i: int) -> float:
         if i != self.read:
-            self.last_partial = (
-                self.design.dot(i, self.pull, self.total) + self.shift * self.mass[i]
-            )
-            self.read = i
+            self.last_partial, self.read = self.design.dot(i, self.pull, self.total), i
+            if self.shift != 0.0:
+                self.last_partial += self.shift * self.mass[i]
         return self.last_partial
 
     def change(self, x: Array, i: int, delta: float) -> float:
