@@ -6,6 +6,7 @@ file to the temporary folder, solves from it, and deletes it.
 
 import argparse
 import contextlib
+import logging
 import os
 import re
 import signal
@@ -94,8 +95,8 @@ def peer_trace(solver, options, X, y, penalty, seconds):
 
 PEERS = {  # Its other solvers ignore or refuse an L1 penalty.
     "proximal_grad": ("proximal_grad", {"tol": 0}),
-    # Its default rho of 1 suits a few rows, not a sum over a chunk of them.
-    "admm": ("admm", {"rho": 0.03 * CHUNK, "abstol": 0, "reltol": 0}),
+    # The best of six settings. The default rho of 1 does not suit a sum over so many rows.
+    "admm": ("admm", {"rho": 0.03 * CHUNK, "over_relax": 1.7, "abstol": 0, "reltol": 0}),
 }
 
 
@@ -133,7 +134,7 @@ def cluster(options):
     with (
         LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
-            silence_logs="critical",
+            silence_logs=logging.CRITICAL,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         ) as workers,
         Client(workers) as client,
