@@ -27,6 +27,12 @@ def shrink(v: float, amount: float) -> float:
     return v - min(max(v, -amount), amount)
 
 
+def _fitting(x: Array, v: Array) -> Array:
+    if len(x) != len(v):
+        raise ValueError("a group penalty's prox must return as many entries as v has")
+    return x
+
+
 @jit.record
 class Terms(jit.Record):
     """The scalar terms. Coordinates from `size` on are intercepts, and are free."""
@@ -161,6 +167,9 @@ class GroupTerms(jit.Record):
 
 class _View(jit.Record):
     count: int
+
+    def is_intercept(self, i: Any) -> bool:
+        raise NotImplementedError
 
     def unit(self, u: int) -> Index:
         raise NotImplementedError
@@ -353,6 +362,9 @@ class Grouped(_View):
         return group, starts[group + 1] - starts[group] if group >= 0 else 1
 
     def value(self, x: Values, i: Index) -> float:
+        group, size = self._group(i[0])
+        if group >= 0 and size == len(i) and self.terms.ridge == 0.0:
+            return self.factor * self.terms.penalty.value(x, group)  # type: ignore[no-any-return]
         total, k = self.scalar.value(x, i), 0
         while k < len(i):
             group, size = self._group(i[k])
@@ -362,13 +374,14 @@ class Grouped(_View):
         return total
 
     def prox(self, v: Values, step: float, i: Index) -> Values:
+        group, size = self._group(i[0])
+        if group >= 0 and size == len(i):  # The usual case, which needs no copy.
+            return self._group_prox(v, step, i, group)
         x, k = np.empty(len(i)), 0
         while k < len(i):
             group, size = self._group(i[k])
             if group >= 0:
                 part = self._group_prox(v[k : k + size], step, i[k : k + size], group)
-                if len(part) != size:
-                    raise ValueError("a group penalty's prox must return as many entries as v has")
                 for m in range(size):
                     x[k + m] = part[m]
             else:
@@ -392,13 +405,13 @@ class Grouped(_View):
         penalty, scaled = self.terms.penalty, step * self.scalar.factor
         if self.terms.ridge >= 0.0:
             keep = 1.0 / (1.0 + scaled * self.terms.ridge)
-            return penalty.prox(times(v, keep), scaled * keep, group)
+            return _fitting(penalty.prox(times(v, keep), scaled * keep, group), v)
         # Dykstra's splitting. It ends at once for the usual sums, whose prox is a composition.
         dual = times(v, 0.0)
         x = self.scalar.prox(v, step, i)
         for _ in range(500):
             shifted = combine(x, 1.0, dual)
-            y = penalty.prox(shifted, scaled, group)
+            y = _fitting(penalty.prox(shifted, scaled, group), v)
             dual = combine(shifted, -1.0, y)
             x = self.scalar.prox(combine(v, -1.0, dual), step, i)
             if norm(combine(x, -1.0, y)) <= 1e-14 * norm(v):

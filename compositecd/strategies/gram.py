@@ -77,7 +77,7 @@ class GramModel(Model):
         cache = QuadraticCache(DenseSymmetric(0, hessian), np.empty(capacity), 0.0)
         start = Start(cache, np.empty(capacity), np.empty(capacity), guaranteed=True)
         self.state = State.of(start, self.penalty, self.rng)
-        self.sweeper, self.face = Sweeper.of(capacity, shuffle=_GSHUFFLE), Face.of(capacity)
+        self.sweeper, self.face = Sweeper.of(capacity, shuffle=_GSHUFFLE, bends=self.bends), Face.of(capacity)
 
     def _forget(self) -> None:
         """Undo the corrections, which new columns would not be consistent with."""
@@ -116,6 +116,8 @@ class GramModel(Model):
         size = len(at.point)
         if self.size < size:
             self._fill(at)
+        if len(self.bends):
+            self.bends[self.restriction.coordinates] = 0.0
         support = _load(self.state, self.hessian, at.point, at.gradient, 1e-15 * at.energy)
         cost, price = self.sweep_cost(support), self.finish_price(max(support, size // 3))
         self.sweeps = self.sweeper.minimise(
@@ -208,7 +210,7 @@ def _load(state: State, hessian: Array, x: Array, gradient: Array, noise: float)
     cache.level, state.noise, support = 0.0, noise, 0
     for i in range(len(x)):
         state.writable[i], cache.gradient[i] = x[i], gradient[i]
-        state.constants[i], state.block_keys[i] = abs(hessian[i, i]), 0
+        state.constants[i] = abs(hessian[i, i])
         support += x[i] != 0.0
     return support
 

@@ -36,6 +36,8 @@ class Model:
         self, restriction: Restriction, penalty: Any, monitor: Monitor, rng: Generator
     ) -> None:
         self.restriction, self.penalty, self.monitor, self.rng = restriction, penalty, monitor, rng
+        self.bends = np.zeros(restriction.oracle.size if penalty.grouped else 0)
+        """For a `Sweeper`. Clear it when the model's Hessian changes."""
 
     def keep(self, positions: Array) -> None:
         """The working set has shrunk to these of its coordinates. It may also grow, unannounced."""
@@ -69,7 +71,9 @@ class RowsModel(Model):
         self.restriction.reweigh(at, self.damping)
         state = State.of(self.restriction.model(at), self.penalty, self.rng)
         state.noise = 1e-15 * at.energy
-        sweeper, face = Sweeper.of(state.n, shuffle=_SHUFFLE), Face.of(state.n)
+        if not self.restriction.constant:
+            self.bends[:] = 0.0
+        sweeper, face = Sweeper.of(state.n, shuffle=_SHUFFLE, bends=self.bends), Face.of(state.n)
         cost = self.sweep_cost(int(np.count_nonzero(at.point)))
 
         def finish() -> float:

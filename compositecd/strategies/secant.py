@@ -113,7 +113,7 @@ class SecantModel(Model):
         )  # fmt: skip
         state = State.of(Start(cache, at.point.copy(), constants, True), self.penalty, self.rng)
         cost = size * (40.0 + 2 * rank)
-        self.work += cost * Sweeper.of(size, shuffle=True).minimise(
+        self.work += cost * Sweeper.of(size, shuffle=True, bends=0.0 * self.bends).minimise(
             state, at.gradient, _ACCURACY, self.monitor, cost, _MOST_SWEEPS * cost, 0.0, None
         )
         return state.writable

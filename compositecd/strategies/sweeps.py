@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array, Index
+from compositecd.arrays import Array, Index, Values
 from compositecd.blocks import combine, inner, take
 from compositecd.engine.loop import FOREVER, iterate
 from compositecd.engine.monitor import Monitor
@@ -45,6 +45,8 @@ class Sweeper(jit.Record):
     """Its first `active` entries are the units that moved in the last sweep."""
     extrapolator: Extrapolator
     shuffle: bool
+    bends: Array
+    """By its first coordinate in the whole problem, each group's step's inverse, or 0."""
     active: int = 0
     position: int = 0
     kept: int = 0
@@ -58,29 +60,36 @@ class Sweeper(jit.Record):
     sweeps: int = 0
 
     @classmethod
-    def of(cls, capacity: int, *, shuffle: bool) -> "Sweeper":
-        return cls(np.empty(capacity, int), Extrapolator.of(_DEPTH, capacity), shuffle)
+    def of(cls, capacity: int, *, shuffle: bool, bends: Array) -> "Sweeper":
+        return cls(np.empty(capacity, int), Extrapolator.of(_DEPTH, capacity), shuffle, bends)
 
     def select(self, state: State) -> Any:
         return state.penalty.unit(self.order[self.position])
 
     def apply(self, state: State, i: Index) -> None:
-        old, constant = take(state.x, i), state.lipschitz(i)
+        old, constant = take(state.x, i), self._bend(state, i)
         proximal_step(state, i, 1.0 / constant)
-        move = combine(take(state.x, i), -1.0, old)
-        size = constant * inner(move, move)
+        size = constant * _squared_move(state.x, i, old)
         self.moved += size
         self.longest = max(self.longest, size)
         self.order[self.kept] = self.order[self.position]
         self.kept += size > 0.0
         self.position += 1
 
+    def _bend(self, state: State, i: Index) -> float:
+        if isinstance(i, np.ndarray):
+            key = state.penalty.scalar.index[i[0]]
+            if self.bends[key] == 0.0:
+                self.bends[key] = _block_bend(state, i)
+            return self.bends[key]  # type: ignore[no-any-return]
+        return state.lipschitz(i)
+
     def _begin(self, state: State, gradient: Array, guess: Array) -> None:
         """Make active the units that would move, which the gradient shows without any work."""
         self.active, self.first, self.rounding = 0, 0.0, 0.0
         for u in range(state.penalty.count):
             i = state.penalty.unit(u)
-            here, constant = take(state.x, i), state.lipschitz(i)
+            here, constant = take(state.x, i), self._bend(state, i)
             there = state.prox(combine(here, -1.0 / constant, take(gradient, i)), 1.0 / constant, i)
             move = combine(there, -1.0, here)
             self.first = max(self.first, constant * inner(move, move))
@@ -166,3 +175,32 @@ class Sweeper(jit.Record):
 
 
 _TRUST = 0.03
+_RELAX = 1.6
+
+
+def _squared_move(x: Array, i: Index, old: Values) -> float:
+    if isinstance(i, np.ndarray):
+        total = 0.0
+        for k in range(len(i)):
+            total += (x[i[k]] - old[k]) * (x[i[k]] - old[k])
+        return total
+    return (x[i] - old) * (x[i] - old)  # type: ignore[no-any-return]
+
+
+def _block_bend(state: State, block: Array) -> float:
+    """The middle of the block's spectrum, from Gershgorin's discs. Over half its top descends."""
+    radii, trace, square = np.zeros(len(block)), 0.0, 0.0
+    for a in range(len(block)):
+        trace += state.lipschitz(block[a])
+        for b in range(a):
+            entry = abs(state.smooth.coupling(block[a], block[b]))
+            radii[a], radii[b], square = radii[a] + entry, radii[b] + entry, square + 2 * entry * entry
+    top, bottom = 0.0, math.inf
+    for a in range(len(block)):
+        entry = state.lipschitz(block[a])
+        top, bottom = max(top, entry + radii[a]), min(bottom, entry - radii[a])
+        square += entry * entry
+    if not square < math.inf:
+        return trace
+    top = min(top, math.sqrt(square)) if square > 1e-290 else top
+    return max(top / _RELAX, 0.5 * (top + bottom))

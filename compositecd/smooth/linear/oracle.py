@@ -24,6 +24,7 @@ from compositecd.workers import Workers
 _NO_GRADIENT = np.empty(0)
 _SAMPLED_ROWS, _LEAST_SAMPLE = 24, 3000  # For each coordinate, and in all.
 _LEAST_QSTRIDE, _LEAST_STRIDE, _SPARSE = 4, 2, 2
+_SERIAL = 2.5
 _LOSS_COST = 12.0  # Of one row, in matrix entries.
 _SAMPLE = 1024  # Rows that suffice for a first intercept.
 
@@ -253,7 +254,7 @@ class _LinearRestriction(Restriction):
         )
 
     def sweep_cost(self) -> float:
-        return 2.0 * float(self._entries)
+        return _SERIAL * float(self._entries) * self.oracle.workers.lanes(self._entries)
 
     def narrowed(self, whole: Measurement, error: float = 0.0) -> Measurement:
         x = whole.point[self.coordinates]
