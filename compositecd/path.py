@@ -125,16 +125,14 @@ def path(
         Interrupted: On Ctrl-C. Its `result` is the path of the strengths that were finished.
     """
     objective = as_objective(f)
-    penalty_at, shape = family(objective.penalty, vary), objective.smooth.shape
+    penalties = family(objective.penalty, objective.smooth.shape, vary)
     method = named_method(objective, selector, update, acceleration, threads, asynchronous)
     monitor = budgeted(tol, max_epochs, max_updates, max_time, Bar(False, ""))
     grid = _strengths(strengths, min_ratio)
     size = len(grid) if isinstance(grid, np.ndarray) else grid
     with solving(objective), contextlib.closing(Bar(progress, "path")) as bar:
         problem = Problem.of(objective, workers_for(threads))
-        walk = Continuation(
-            problem, lambda s: penalty_at(s).expand(shape), method, monitor, seed, size
-        )
+        walk = Continuation(problem, penalties, method, monitor, seed, size)
         if not isinstance(grid, np.ndarray):
             grid = _grid(walk, size, min_ratio)
         order = np.argsort(-grid, kind="stable")
@@ -158,11 +156,11 @@ def path(
 def automatic_grid(f: Objective, size: int, min_ratio: float | None, vary: Any = None) -> Array:
     """The strengths that `path` would choose, without the solves."""
     _strengths(size, min_ratio)
-    penalty_at, shape = family(f.penalty, vary), f.smooth.shape
+    penalties = family(f.penalty, f.smooth.shape, vary)
     monitor = budgeted(1e-6, None, None, None, Bar(False, ""))
     with solving(f):
         problem = Problem.of(f, workers_for(None))
-        walk = Continuation(problem, lambda s: penalty_at(s).expand(shape), None, monitor, 0, 0)
+        walk = Continuation(problem, penalties, None, monitor, 0, 0)
         return _grid(walk, size, min_ratio)
 
 

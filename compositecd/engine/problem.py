@@ -23,11 +23,8 @@ class Problem:
     def __init__(self, oracle: Oracle, expansion: Expansion) -> None:
         self.oracle = oracle
         self.floor, self.smooth_convex = oracle.floor, oracle.convex
-        self.terms = expansion.bind(oracle.scale)
-        self.penalty = view(self.terms, oracle.size)
-        self._alike = False
-        self._growth: tuple[Array, Array] | None = None
-        self.use(expansion, self.terms)
+        self._adopt(expansion, expansion.bind(oracle.scale))
+        self.penalty, self.factor = view(self.terms, oracle.size), 1.0
         self._live = np.empty(oracle.size, int)
         oracle.confine(lambda: self.terms.bounds(oracle.size))
 
@@ -36,15 +33,19 @@ class Problem:
         jit.notice_edits()
         return cls(f.smooth.oracle(workers), f.expand())
 
-    def use(self, expansion: Expansion, terms: Any, *, grows_alike: bool = False) -> None:
-        """Swap the penalty. Those that say `grows_alike` must grow in the same directions."""
-        if not (grows_alike and self._alike):
-            self._growth, self._alike = None, grows_alike
+    def use(self, expansion: Expansion, terms: Any, factor: float = 1.0) -> None:
+        """Swap the penalty for `factor` times these terms."""
+        self.factor = factor
+        self.penalty.aim(terms, factor)
+        if expansion is not self.expansion:
+            self._adopt(expansion, terms)
+
+    def _adopt(self, expansion: Expansion, terms: Any) -> None:
         self.expansion, self.terms = expansion, terms
-        self.penalty.aim(terms)
         self.penalty_convex = expansion.convex
         self.convex = self.smooth_convex and self.penalty_convex
         self.dual = self.convex and terms.exact
+        self._coercive = self.floor > -math.inf and expansion.coercive
 
     def point(self, x0: Any, intercept: Any = None) -> Array:
         """The feasible point nearest to a start, which is zero by default."""
@@ -132,21 +133,22 @@ class Problem:
     def escape(self, certificate: Certificate) -> str | None:
         """Why f has no minimiser, if that can be shown from this point."""
         at, oracle = certificate.measurement, self.oracle
-        if self.floor > -math.inf and at.imbalance < 0.5 and self.expansion.coercive:
+        balanced, bounded = at.imbalance < 0.5, self.floor > -math.inf
+        if (self._coercive and balanced) or not np.isfinite(at.point).all():
             return None
-        if self.floor > -math.inf and not self.penalty_convex:
+        rising, falling = np.ones((2, oracle.size))
+        if bounded and not self.penalty_convex:
             # A bounded h lets anything grow in the end, so ask only about the ray through x.
-            growth = np.ones(oracle.size)
-            self.penalty.levels_off(at.point, growth)
-            if (growth[at.point != 0] > 0).any() and at.imbalance < 0.5:
-                return None
-            return oracle.escape(at.point, growth, growth)
-        if self._growth is None:
-            self._growth = np.empty(oracle.size), np.empty(oracle.size)
-            for side, out in zip((1.0, -1.0), self._growth, strict=True):
-                self.penalty.growth(oracle.size, side, out)
-            flat = np.count_nonzero(np.minimum(*self._growth) <= 0)
-            self._coercive = flat <= oracle.intercepts and self.floor > -math.inf
-        if (self._coercive and at.imbalance < 0.5) or not np.isfinite(at.point).all():
+            self.penalty.levels_off(at.point, rising)
+            held = balanced and (rising[at.point != 0] > 0).any()
+            return None if held else oracle.escape(at.point, rising, rising)
+        self.penalty.growth(oracle.size, 1.0, rising)
+        self.penalty.growth(oracle.size, -1.0, falling)
+        if (
+            bounded
+            and balanced
+            and np.count_nonzero(np.minimum(rising, falling) <= 0) <= oracle.intercepts
+        ):
+            self._coercive = True
             return None
-        return oracle.escape(at.point, *self._growth)
+        return oracle.escape(at.point, rising, falling)

@@ -32,6 +32,9 @@ class Penalty(jit.Part):
         super().__init_subclass__(**options)
         guard_methods(cls)
 
+    proportional: ClassVar[bool] = False
+    """Whether a multiple of it is itself at that multiple of `strength`, which speeds up paths."""
+
     def value(self, x: float, i: int) -> float:
         """hᵢ(x), or infinity where x is not allowed."""
         raise NotImplementedError("a penalty must define value(x, i)")

@@ -16,6 +16,8 @@ from compositecd.penalties.weights import SAME_ARRAY, holding, scaled, weight, w
 class _Tabulated(Penalty):
     __slots__ = ()
 
+    proportional = True
+
     def table(self, shape: tuple[int, ...]) -> Array:
         raise NotImplementedError
 

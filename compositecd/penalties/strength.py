@@ -6,10 +6,19 @@ from typing import Any
 
 import attrs
 
+from compositecd import jit
 from compositecd.penalties.base import On, Penalty, Sum
+from compositecd.penalties.terms import Expansion
 
 
-def family(penalty: Penalty, vary: Any = None) -> Callable[[float], Penalty]:
+@attrs.frozen
+class Family:
+    expand: Callable[[float], Expansion]
+    proportional: bool
+    """Whether each positive strength's penalty is that multiple of strength 1's."""
+
+
+def family(penalty: Penalty, shape: tuple[int, ...], vary: Any = None) -> Family:
     """Vary the one term that has a `strength`, or those in `vary`, in proportion to the first."""
     terms = [term for term in _terms(penalty) if hasattr(term, "strength")]
     if vary is not None:
@@ -45,7 +54,13 @@ def family(penalty: Penalty, vary: Any = None) -> Callable[[float], Penalty]:
         object.__setattr__(changed, "strength", strength * shares[id(part)])
         return changed
 
-    return at
+    proportional = all(
+        term.proportional
+        and jit.is_builtin(term)
+        and (id(term) in shares or not hasattr(term, "strength"))
+        for term in _terms(penalty)
+    )
+    return Family(lambda strength: at(strength).expand(shape), proportional)
 
 
 def _terms(penalty: Penalty) -> Iterator[Any]:

@@ -60,7 +60,7 @@ class Automatic:
             factor = self._walk(whole, factor)
             added, crowded = self.renew(at, _PULL / factor)
             same = 0 if added else same + 1
-            self.working.penalty.aim(problem.terms, factor)
+            self.working.penalty.aim(problem.terms, factor * problem.factor)
             if factor > 1 and monitor.callback is not None:
                 monitor.notify(*problem.decode(at.point), whole.fun)
             elif not problem.expansion.nonnegative:  # A user's h may not vanish at zero.

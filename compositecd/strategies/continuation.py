@@ -1,6 +1,6 @@
 """Solving for a falling sequence of strengths, each from the answer before."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -11,6 +11,7 @@ from compositecd.arrays import Array
 from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
+from compositecd.penalties.strength import Family
 from compositecd.penalties.terms import Expansion
 from compositecd.smooth.oracle import Measurement
 from compositecd.strategies.auto import Automatic
@@ -28,10 +29,10 @@ class Continuation:
     """Solves a batch of strengths on one working set, then checks them all in one pass."""
 
     def __init__(
-        self, source: Problem, expand: Callable[[float], Expansion], method: Method | None,
+        self, source: Problem, family: Family, method: Method | None,
         monitor: Monitor, seed: Any, count: int,
     ) -> None:  # fmt: skip
-        self.source, self.expand, self.method = source, expand, method
+        self.source, self.family, self.method = source, family, method
         self.monitor, self.seed = monitor, seed
         self.problem = (source.summarised(count) if method is None else None) or source
         self.whole = self.problem.measure(None)
@@ -39,17 +40,18 @@ class Continuation:
         self._bound: dict[float, tuple[Expansion, Any]] = {}
 
     def use(self, strength: float) -> None:
-        if strength not in self._bound:
-            expansion = self.expand(strength)
-            self._bound[strength] = expansion, expansion.bind(self.problem.oracle.scale)
-        self.problem.use(*self._bound[strength], grows_alike=strength > 0)
+        """Give the problem this strength."""
+        factor = strength if self.family.proportional and 1e-150 < strength < 1e150 else 1.0
+        if strength / factor not in self._bound:
+            expansion = self.family.expand(strength / factor)
+            self._bound[strength / factor] = expansion, expansion.bind(self.problem.oracle.scale)
+        self.problem.use(*self._bound[strength / factor], factor)
 
     def largest(self) -> tuple[float, bool]:
         """The top of a grid, as `threshold` gives it, with the free coordinates at their best."""
         tried = 0.0
         for _ in range(30):
             strength, exact = threshold(self.problem, self.use, self.whole)
-            self._bound.clear()
             if 0 < tried and (strength <= tried or not exact):
                 break
             tried = 2 * strength or 1.0
@@ -72,7 +74,7 @@ class Continuation:
         point = self.problem.point(None) if self.method else self.whole.point
         for k, strength in enumerate(strengths.tolist()):
             self.use(strength)
-            del self._bound[strength]
+            self._bound.pop(strength, None)
             outcome = self._alone(point)
             point = outcome.point
             yield k, outcome
@@ -80,7 +82,7 @@ class Continuation:
     def _alone(self, point: Array) -> Outcome:
         """Solve on the data itself, with the penalty that is in use."""
         self.monitor.begin_again()
-        self.source.use(self.problem.expansion, self.problem.terms, grows_alike=False)
+        self.source.use(self.problem.expansion, self.problem.terms, self.problem.factor)
         strategy = strategy_for(
             self.method, self.source, point, self.monitor, self.seed, summarise=False
         )
@@ -143,7 +145,7 @@ class Continuation:
         trail = [(strength, whole.point[restriction.coordinates]) for strength, whole in known[-2:]]
         for stage in batch:
             self.use(stage.strength)
-            auto.working.penalty.aim(problem.terms)
+            auto.working.penalty.aim(problem.terms, problem.factor)
             monitor.begin_again(stage.nit)
             if stage.start is not None or at is None:
                 at = restriction.narrowed(stage.start or known[-1][1], 1e-12)

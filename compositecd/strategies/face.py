@@ -94,6 +94,8 @@ class Face(jit.Record):
             _DPOTRF(_LOWER, count, factor, factor.shape[1], self.failed)
             if self.failed[0] == 0:
                 return True
+            for a in range(count):  # A concave h lies below its tangent, which still descends.
+                self.work[_BEND, a] = max(self.work[_BEND, a], 0.0)
         return False
 
     def _search(self, state: State, bent: float) -> tuple[float, int, int]:

@@ -77,7 +77,10 @@ class GramModel(Model):
         cache = QuadraticCache(DenseSymmetric(0, hessian), np.empty(capacity), 0.0)
         start = Start(cache, np.empty(capacity), np.empty(capacity), guaranteed=True)
         self.state = State.of(start, self.penalty, self.rng)
-        self.sweeper, self.face = Sweeper.of(capacity, shuffle=_GSHUFFLE, bends=self.bends), Face.of(capacity)
+        self.sweeper, self.face = (
+            Sweeper.of(capacity, shuffle=_GSHUFFLE, bends=self.bends),
+            Face.of(capacity),
+        )
 
     def _forget(self) -> None:
         """Undo the corrections, which new columns would not be consistent with."""

@@ -123,7 +123,7 @@ class Newton:
 
     def _report(self, now: Certificate) -> None:
         monitor = self.monitor
-        if self.penalty.factor == 1.0:
+        if self.penalty.factor == self.problem.factor:
             monitor.record(now.fun + self.offset)
             if monitor.callback is not None:
                 point = self.restriction.spread(now.measurement.point)

@@ -194,7 +194,11 @@ def _block_bend(state: State, block: Array) -> float:
         trace += state.lipschitz(block[a])
         for b in range(a):
             entry = abs(state.smooth.coupling(block[a], block[b]))
-            radii[a], radii[b], square = radii[a] + entry, radii[b] + entry, square + 2 * entry * entry
+            radii[a], radii[b], square = (
+                radii[a] + entry,
+                radii[b] + entry,
+                square + 2 * entry * entry,
+            )
     top, bottom = 0.0, math.inf
     for a in range(len(block)):
         entry = state.lipschitz(block[a])
