@@ -125,7 +125,7 @@ def path(
         Interrupted: On Ctrl-C. Its `result` is the path of the strengths that were finished.
     """
     objective = as_objective(f)
-    penalties = family(objective.penalty, objective.smooth.shape, vary)
+    penalties = family(objective.penalty, vary)
     method = named_method(objective, selector, update, acceleration, threads, asynchronous)
     monitor = budgeted(tol, max_epochs, max_updates, max_time, Bar(False, ""))
     grid = _strengths(strengths, min_ratio)
@@ -156,7 +156,7 @@ def path(
 def automatic_grid(f: Objective, size: int, min_ratio: float | None, vary: Any = None) -> Array:
     """The strengths that `path` would choose, without the solves."""
     _strengths(size, min_ratio)
-    penalties = family(f.penalty, f.smooth.shape, vary)
+    penalties = family(f.penalty, vary)
     monitor = budgeted(1e-6, None, None, None, Bar(False, ""))
     with solving(f):
         problem = Problem.of(f, workers_for(None))

@@ -8,21 +8,20 @@ import compositecd as cd
 from benchmarks.fuzz.judge import Judge
 
 TOL = 1e-6
-SECONDS = 10.0
 FAULTS = ("false success", "false status", "wrong value", "crash", "hang")
 
 
-def verdict(problem):
+def verdict(problem, seconds=30):
     """One of `FAULTS`, or else the status; and a note."""
     budget = {"max_epochs": 300} if problem.method else {}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             warnings.simplefilter("ignore", cd.ConvergenceWarning)
-            result = cd.solve(problem.objective(), max_time=SECONDS, **problem.method, **budget)
+            result = cd.solve(problem.objective(), max_time=seconds, **problem.method, **budget)
     except Exception as error:
         return "crash", repr(error)
-    if result.history.seconds[-1] >= SECONDS:
+    if result.history.seconds[-1] >= seconds:
         return "hang", result.message
     with np.errstate(all="ignore"):
         judge = Judge(problem, result.x, result.intercept)

@@ -27,7 +27,7 @@ class _CompositeCV(Tuned, Composite):
             shared_grid=flag("shared_grid", self.shared_grid), **self._options(),
         )  # fmt: skip
         whole = adapt(g)[0] if adapt else g
-        index = self._choose([tried], lambda _, s: whole + family(penalty, vary)(s))[1]
+        index = self._choose([tried], lambda _, s: whole + family(penalty, vary).at(s))[1]
         self.strengths_, self.strength_ = tried.strengths, float(tried.strengths[index])
 
     def _varied(self, penalty: Penalty) -> Any:

@@ -8,17 +8,16 @@ import attrs
 
 from compositecd import jit
 from compositecd.penalties.base import On, Penalty, Sum
-from compositecd.penalties.terms import Expansion
 
 
 @attrs.frozen
 class Family:
-    expand: Callable[[float], Expansion]
+    at: Callable[[float], Penalty]
     proportional: bool
     """Whether each positive strength's penalty is that multiple of strength 1's."""
 
 
-def family(penalty: Penalty, shape: tuple[int, ...], vary: Any = None) -> Family:
+def family(penalty: Penalty, vary: Any = None) -> Family:
     """Vary the one term that has a `strength`, or those in `vary`, in proportion to the first."""
     terms = [term for term in _terms(penalty) if hasattr(term, "strength")]
     if vary is not None:
@@ -60,7 +59,7 @@ def family(penalty: Penalty, shape: tuple[int, ...], vary: Any = None) -> Family
         and (id(term) in shares or not hasattr(term, "strength"))
         for term in _terms(penalty)
     )
-    return Family(lambda strength: at(strength).expand(shape), proportional)
+    return Family(at, proportional)
 
 
 def _terms(penalty: Penalty) -> Iterator[Any]:

@@ -43,7 +43,7 @@ class Continuation:
         """Give the problem this strength."""
         factor = strength if self.family.proportional and 1e-150 < strength < 1e150 else 1.0
         if strength / factor not in self._bound:
-            expansion = self.family.expand(strength / factor)
+            expansion = self.family.at(strength / factor).expand(self.source.oracle.shape)
             self._bound[strength / factor] = expansion, expansion.bind(self.problem.oracle.scale)
         self.problem.use(*self._bound[strength / factor], factor)
 
@@ -52,6 +52,7 @@ class Continuation:
         tried = 0.0
         for _ in range(30):
             strength, exact = threshold(self.problem, self.use, self.whole)
+            self._bound.clear()
             if 0 < tried and (strength <= tried or not exact):
                 break
             tried = 2 * strength or 1.0
