@@ -9,10 +9,11 @@ import tracemalloc
 
 import compositecd as cd
 from compositecd.engine.problem import Problem
+from compositecd.lab.lineup import SELECTORS
 from compositecd.solve import solving, workers_for
 
 ROUNDS = 5
-REFERENCE = {"updates": cd.Repeat(cd.Gradient(backtrack=True))}
+REFERENCE = {"selectors": SELECTORS, "updates": cd.Repeat(cd.Gradient(backtrack=True))}
 SWEEPS = {"selectors": [cd.Cyclic(), cd.Random()], "seeds": 2}
 CASES = {
     "wine": (cd.problems.wine, REFERENCE),
@@ -63,8 +64,8 @@ def overheads():
 def memory():
     print("\n| Updates | Checkpoints | Peak memory (kB) |\n| --- | --- | --- |")
     f = cd.problems.quadratic(20, condition=1e14)
-    options = {"selectors": cd.Cyclic(), "optimum": -100.0}  # Out of reach.
-    cd.compare(f, max_updates=10, **options)
+    options = {"selectors": cd.Cyclic(), "accuracies": 1e-14}
+    options["optimum"] = cd.compare(f, max_updates=10, **options).optima["f"].value
     for updates in (10**4, 10**6, 10**8):
         tracemalloc.start()
         (trace,) = cd.compare(f, max_updates=updates, **options).traces

@@ -21,7 +21,15 @@ _PARTS: dict[str, tuple[type, str, dict[str, Any]]] = {
     "updates": (cd.UpdateRule, "update rule", {}),
     "accelerations": (cd.Acceleration, "acceleration", {"none": None}),
 }
-_PASSED_ON = ("seeds", "accuracies", "max_epochs", "max_updates", "max_work", "max_time")
+_PASSED_ON = (
+    "seeds",
+    "accuracies",
+    "resolution",
+    "max_epochs",
+    "max_updates",
+    "max_work",
+    "max_time",
+)
 _EXAMPLES = """\
 A problem or part is written [LABEL=][FILE.py:]NAME[(ARGUMENTS)]. Problems come first.
 
@@ -59,6 +67,10 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--accuracies", nargs="+", type=float, metavar="SHARE",
         help="shares of the first f - f* to reach (default: 1e-3 1e-6 1e-9)",
+    )  # fmt: skip
+    add(
+        "--resolution", type=float, metavar="SHARE",
+        help="the gap between checkpoints, as a share of the updates so far (default: 0.25)",
     )  # fmt: skip
     add("--max-epochs", type=float, metavar="N", help="a budget in passes over the coordinates")
     add("--max-updates", type=float, metavar="N", help="a budget in selections")
@@ -99,7 +111,7 @@ def _compare(options: argparse.Namespace) -> int:
     if problems == ["wine"] and not (options.updates or options.accelerations):
         if settings.keys() <= {"seeds"}:
             settings["optimum"] = 0.0  # These runs prove it, and a solve for it would compile.
-        settings.setdefault("selectors", SELECTORS)
+        settings = {"selectors": SELECTORS, "resolution": 0.005} | settings
         settings["updates"] = cd.Repeat(cd.Gradient(backtrack=True))
     try:
         objectives = numbered(pair for text in problems for pair in reader.objectives(text))

@@ -110,20 +110,20 @@ def _cell(report: Report, problem: str, method: str, accuracy: float, measure: s
         return " or ".join(sorted(map(str, endings)))
     mark = f" [{cost.reached}/{cost.runs}]" if cost.reached < cost.runs else ""
     if cost.median == math.inf:
-        return f">{_figure(cost.at_least, measure)}{mark}"
-    spread = f" ({_figure(cost.lower, measure)}-{_figure(cost.upper, measure)})"
-    return _figure(cost.median, measure) + (spread if cost.runs > 1 else "") + mark
+        return f">{rounded(cost.at_least, measure)}{mark}"
+    spread = f" ({rounded(cost.lower, measure)}-{rounded(cost.upper, measure)})"
+    return rounded(cost.median, measure) + (spread if cost.runs > 1 else "") + mark
 
 
-def _figure(value: float, measure: str) -> str:
+def rounded(value: float, measure: str) -> str:
     """Three significant digits, in a unit that suits them."""
     if value == math.inf:
         return "?"
-    rounded = float(f"{value:.3g}")
+    short = float(f"{value:.3g}")
     for suffix, unit in _TIMES if measure == "seconds" else _COUNTS:
-        if rounded >= unit:
-            return f"{rounded / unit:g}{suffix}"
-    return f"{rounded:g}"
+        if short >= unit:
+            return f"{short / unit:g}{suffix}"
+    return f"{short:g}"
 
 
 def power(accuracy: float) -> str:

@@ -45,7 +45,7 @@ def draw(report: Report, ax: Any, measure: str, problem: str, band: str, logx: b
         lines += ax.plot(costs, centre, label=name, **style)
         if len(runs) > 1:
             ax.fill_between(costs, low, high, color=style["color"], alpha=0.2, linewidth=0)
-        if len(costs) > 1:
+        if len(costs) > 1 and not broken:
             ends.append(costs[np.argmax(high <= bottom) or -1])
         lowest, highest = min(lowest, low.min()), max(highest, high.max())
     ax.set_yscale("log")
@@ -56,7 +56,8 @@ def draw(report: Report, ax: Any, measure: str, problem: str, band: str, logx: b
     ax.set_ylabel("$f - f_\\mathrm{best\\ seen}$" if best else "$f - f^*$")
     ax.set_xlabel(AXIS[measure])
     remark = " (no minimiser)" if best else f" (no minimiser; f* = {optimum.value:g})"
-    ax.set_title(problem + (remark if optimum.no_minimiser else ""), parse_math=False)
+    title = problem + (remark if optimum.no_minimiser else "")
+    ax.set_title("" if title == "f" else title, parse_math=False)
     seeds = max(map(len, groups.values()), default=0)
     legend(ax, lines, title=f"{BANDS[band]} of {seeds} seeds" if seeds > 1 else None)
     return ax
