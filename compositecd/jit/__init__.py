@@ -1,6 +1,7 @@
 """Runs attrs parts as native code. Nothing outside this package touches Numba."""
 
 from compositecd.jit.fortran import Fortran
+from compositecd.jit.hints import prefetch
 from compositecd.jit.kernel import CompilationWarning, interpreted, is_native, kernel
 from compositecd.jit.parts import Part, Record, record
 from compositecd.jit.signals import check_signals
@@ -18,6 +19,7 @@ __all__ = [
     "is_native",
     "kernel",
     "notice_edits",
+    "prefetch",
     "reassociate",
     "record",
 ]

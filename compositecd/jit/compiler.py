@@ -18,6 +18,7 @@ from numba.core.typing.typeof import typeof_impl
 
 from compositecd.jit import memory
 from compositecd.jit.fortran import Fortran
+from compositecd.jit.hints import Prefetch
 from compositecd.jit.parts import Layout
 from compositecd.jit.pipeline import Fragment, Pipeline, Program
 from compositecd.jit.signals import Signals
@@ -134,6 +135,20 @@ class SignalsType(FortranType):
         return context.get_dummy_value()
 
 
+class PrefetchType(FortranType):
+    def __init__(self) -> None:
+        types.Type.__init__(self, "prefetch")
+
+    def _lower(self, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        word = llvm.IntType(32)
+        prototype = llvm.FunctionType(llvm.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # Read, keep near, data.
+        return context.get_dummy_value()
+
+
 def numba_type(kind: Any) -> Any:
     """The Numba type for a kind of field or argument, as `parts` describes it."""
     if isinstance(kind, Layout):
@@ -187,13 +202,14 @@ def _compile(routine: Routine, arguments: tuple[Any, ...], *, entry: bool) -> An
         raise CannotCompile(routine, error) from error
 
 
-for _type in (PartType, RoutineType, FortranType, SignalsType):
+for _type in (PartType, RoutineType, FortranType, SignalsType, PrefetchType):
     register_default(_type)(models.OpaqueModel)
-for _type in (RoutineType, FortranType, SignalsType):
+for _type in (RoutineType, FortranType, SignalsType, PrefetchType):
     lower_constant(_type)(lambda context, builder, kind, value: context.get_dummy_value())
 typeof_impl.register(Routine)(lambda value, context: RoutineType(value))
 typeof_impl.register(Fortran)(lambda value, context: FortranType(value))
 typeof_impl.register(Signals)(lambda value, context: SignalsType())
+typeof_impl.register(Prefetch)(lambda value, context: PrefetchType())
 
 
 @unbox(PartType)
