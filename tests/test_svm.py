@@ -100,3 +100,13 @@ def test_bad_parameters_are_named(options, words):
 @parametrize_with_checks([LinearSVC()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_many_short_sparse_rows(fit_intercept):
+    X, y = dataset(cd.Logistic(), 1100, 400, density=0.01)
+    X, y = 0.3 * X, np.where(np.arange(1100) % 3, y, 1.0)
+    value, best = error(LinearSVC(fit_intercept=fit_intercept).fit(X, y), X, y, 1.0)
+    assert value == pytest.approx(best, rel=1.1e-6)
+    with pytest.warns(cd.ConvergenceWarning, match="max_iter"):
+        assert LinearSVC(max_iter=3).fit(X, y).n_iter_ == 3

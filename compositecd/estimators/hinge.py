@@ -7,13 +7,15 @@ import attrs
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array
+from compositecd.arrays import Array, number
+from compositecd.engine.problem import Problem
 from compositecd.engine.result import Result, held_warnings
+from compositecd.estimators.shrinking import swept_start
 from compositecd.matrices.examples import Examples
 from compositecd.penalties.elastic import L2, Box
 from compositecd.smooth.hinge.dual import HingeDual
 from compositecd.smooth.hinge.smoothed import SmoothedHinge, shares
-from compositecd.solve import solve, workers_for
+from compositecd.solve import solve, solving, workers_for
 from compositecd.workers import Workers
 
 _WIDEST, _TALL = 1000, 4  # A smoothed start needs at most so many columns, and rows for each.
@@ -22,21 +24,30 @@ _SAMPLE = 20  # Rows for each column at the first width. Each later one takes fo
 _CURVED = 4  # Rows for each column that the dual is left to sort out.
 _TOL = 3e-2  # Times the width squared.
 _RETRIES = 6
+_FEW = 1000  # Rows, up to which the automatic method needs no start.
 
 
 def solve_hinge(
     examples: Examples, y: Array, ceiling: Any, options: dict[str, Any]
 ) -> tuple[Result, Array]:
     """Minimise Σ ceiling·hinge(y·z) + ½‖w‖². Returns a result whose x is w, and α."""
-    workers, start = workers_for(options["threads"]), None
+    workers, ceilings = workers_for(options["threads"]), np.ones(len(y)) * ceiling
+    g, box = HingeDual(examples, y, ceiling, np.zeros(len(y), bool)), Box(0.0, ceiling)
+    start, spent, epochs = np.zeros(len(y)), 0, options["max_epochs"]
+    most = math.inf if epochs is None else epochs * len(y)
     if examples.width <= min(_WIDEST, len(y) / _TALL):
-        start = _smoothed_start(examples, y, np.ones(len(y)) * ceiling, workers)
-    flipped = np.zeros(len(y), bool) if start is None else 2.0 * start > ceiling
-    g = HingeDual(examples, y, ceiling, flipped)
-    dual = solve(g + Box(0.0, ceiling), x0=None if start is None else g.reflect(start), **options)
+        start = _smoothed_start(examples, y, ceilings, workers)
+    elif len(y) > _FEW:
+        with solving(g + box):
+            problem, tol = Problem.of(g + box, workers), number("tol", options["tol"], 0)
+            start, spent = swept_start(problem, y, ceilings, tol, options["seed"], most)
+    g = attrs.evolve(g, flipped=2.0 * start > ceiling)
+    budget: dict[str, Any] = {"max_epochs": None}
+    budget["max_updates"] = None if epochs is None else most - spent
+    dual = solve(g + box, x0=g.reflect(start), **options | budget)
     alpha = g.reflect(dual.x)
     w = examples.combination(np.arange(len(y)), alpha * y, workers)
-    return attrs.evolve(dual, x=w, fun=(dual.gap or 0.0) - dual.fun), alpha
+    return attrs.evolve(dual, x=w, fun=(dual.gap or 0.0) - dual.fun, nit=dual.nit + spent), alpha
 
 
 def _smoothed_start(examples: Examples, y: Array, ceiling: Array, workers: Workers) -> Array:

@@ -10,6 +10,7 @@ from compositecd.matrices import ingest
 from compositecd.matrices.base import Matrix
 from compositecd.workers import Workers
 
+_AHEAD = 128  # Entries of a row to prefetch. The processor follows a longer one by itself.
 _CHUNK = 2**16  # Entries gathered at a time for a matrix product.
 
 
@@ -45,6 +46,19 @@ class Examples(jit.Record):
 
     def dot(self, r: int, w: Array) -> float:
         return self.matrix.dot(r, 0.0, w, 0.0) + self.bias * w[-1]  # type: ignore[no-any-return]
+
+    def prefetch(self, r: int) -> None:
+        """Start to load a row. Rows that are read in a random order otherwise wait for memory."""
+        matrix: Any = self.matrix
+        if self.matrix.dense:
+            for k in range(0, min(matrix.rows, _AHEAD), 8):
+                jit.prefetch(matrix.data[r], k)
+        else:
+            start = np.int64(matrix.starts[r])
+            for k in range(start, min(np.int64(matrix.starts[r + 1]) + 7, start + _AHEAD), 16):
+                jit.prefetch(matrix.data, k)
+                jit.prefetch(matrix.data, k + 8)
+                jit.prefetch(matrix.indices, k)
 
     def add(self, r: int, amount: float, w: Array) -> None:
         self.matrix.add(r, 0.0, amount, w[:0], w)
