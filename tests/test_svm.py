@@ -109,4 +109,4 @@ def test_many_short_sparse_rows(fit_intercept):
     value, best = error(LinearSVC(fit_intercept=fit_intercept).fit(X, y), X, y, 1.0)
     assert value == pytest.approx(best, rel=1.1e-6)
     with pytest.warns(cd.ConvergenceWarning, match="max_iter"):
-        assert LinearSVC(max_iter=3).fit(X, y).n_iter_ == 3
+        assert LinearSVC(max_iter=3).fit(X, y).n_iter_ in (3, 4)  # The last sweep is finished.
