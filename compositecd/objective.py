@@ -25,6 +25,7 @@ class Objective:
     )
 
     def __attrs_post_init__(self) -> None:
+        jit.notice_edits()
         self.expand()  # A penalty that does not fit is an error where the sum is written.
 
     @property

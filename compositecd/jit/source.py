@@ -107,13 +107,14 @@ def _snapshot(function: FunctionType, callers: tuple[Any, ...]) -> Routine:
     scope = function.__globals__
     outer = {name: _freeze(scope[name], names, callers) for name in names if name in scope}
     cells = [_freeze(cell.cell_contents, names, callers) for cell in function.__closure__ or ()]
+    described, defaults = _freeze(function.__defaults__ or (), names, callers)
     key = digest(
         function.__module__,
         function.__qualname__,
         [_instructions(each) for each in codes],
         {name: text for name, (text, _) in outer.items()},
         [text for text, _ in cells],
-        function.__defaults__,
+        described,
         hasattr(function, "reassociate"),
         hasattr(function, "inline"),
     )
@@ -123,7 +124,7 @@ def _snapshot(function: FunctionType, callers: tuple[Any, ...]) -> Routine:
             {"__name__": function.__module__, "__builtins__": __builtins__}
             | {name: value for name, (_, value) in outer.items()},
             closure=tuple(CellType(value) for _, value in cells),
-            argdefs=function.__defaults__,
+            argdefs=defaults,
         )
         copy.__qualname__ = f"{function.__name__}_{key}"  # Native symbols are named after this.
         vars(copy).update(vars(function))
@@ -159,10 +160,13 @@ def _freeze(value: Any, names: list[str], callers: tuple[Any, ...]) -> tuple[obj
     if isinstance(value, np.ndarray):
         content = hashlib.blake2b(value.tobytes()).hexdigest()
         return (value.dtype.str, value.shape, content), value.copy()
-    if type(value) is tuple:
+    if isinstance(value, tuple):
         items = [_freeze(item, names, callers) for item in value]
-        return [text for text, _ in items], tuple(frozen for _, frozen in items)
-    if isinstance(value, bool | int | float | complex | str | tuple | np.generic | enum.Enum):
+        texts = [*getattr(value, "_fields", ()), *(text for text, _ in items)]
+        return texts, getattr(value, "_make", tuple)(frozen for _, frozen in items)
+    if type(value).__name__ == "DUFunc":  # From numba.vectorize.
+        return routine(value._dispatcher, callers).digest, value
+    if isinstance(value, bool | int | float | complex | str | np.generic | enum.Enum):
         return repr(value), value
     if isinstance(value, enum.EnumType):
         return repr(list(value.__members__.items())), value
