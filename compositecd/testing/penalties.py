@@ -1,5 +1,6 @@
 """`check_penalty`."""
 
+import copy
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -66,7 +67,7 @@ def _check_prox(penalty: Penalty, v: Any, step: float, i: int, rng: np.random.Ge
     def cost(x: Any) -> float:
         return penalty.value(x, i) + float(np.sum(np.square(x - v))) / (2 * step)
 
-    x = penalty.prox(v.copy() if isinstance(v, np.ndarray) else v, step, i)
+    x = penalty.prox(copy.copy(v), step, i)
     call = f"{type(penalty).__name__}.prox({_shown(v)}, {step!r}, {i}) returns {_shown(x)}"
     if x is None or np.shape(x) != np.shape(v):
         raise AssertionError(f"{call}, which does not have the shape of v")
