@@ -140,7 +140,7 @@ def measure(name, adapter, setting, tol, threads):
     """The least time of a few runs, and the position of the strength that was chosen."""
     adapter.compile(setting)
     runs = [_once(name, adapter, setting, tol, threads)]
-    if runs[0][0] < 5 * REPEAT_FOR:  # The first run may have been mostly imports.
+    if name == "compositecd" or runs[0][0] < 5 * REPEAT_FOR:  # It may be mostly imports.
         runs = runs[:0]
     while not runs or sum(seconds for seconds, _ in runs) < REPEAT_FOR:
         runs.append(_once(name, adapter, setting, tol, threads))

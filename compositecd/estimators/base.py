@@ -73,11 +73,22 @@ class LinearEstimator(BaseEstimator):
     ) -> Sample:
         require_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
         X = inputs.table(self, X)
-        validate_data(self, X, y, skip_check_array=True)
+        self._note_columns(X, y)
         rows, y = X.shape[0], np.asarray(y)
         if y.shape[:1] != (rows,) or not rows:
             raise ValueError(f"X has shape {X.shape}, but y has shape {y.shape}")
         return Sample(X, self._targets(y), inputs.row_weights(sample_weight, rows), offset, groups)
+
+    def _note_columns(self, X: Any, y: Any) -> None:
+        """What `validate_data` does, which on a wide frame takes longer than a solve."""
+        names = column_names(X)
+        if y is None or (names and set(map(type, names)) != {str}):
+            validate_data(self, X, y, skip_check_array=True)
+            return
+        self.n_features_in_ = X.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
+        if names:
+            self.feature_names_in_ = np.fromiter(names, object, len(names))
 
     def _model(self, sample: Sample, y: Array, loss: Loss, **options: Any) -> LinearModel:
         return LinearModel(

@@ -12,7 +12,7 @@ _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 def column_names(X: Any) -> list[Any] | None:
     if not is_frame(X):
         return None
-    return list(X.columns.tolist() if _is_pandas(X) else X.columns)
+    return list(np.asarray(X.columns, object).tolist() if _is_pandas(X) else X.columns)
 
 
 def is_frame(X: Any) -> bool:

@@ -30,7 +30,8 @@ def draw(report: Report, ax: Any, measure: str, problem: str, band: str, logx: b
         raise ValueError(f"band must be one of {', '.join(BANDS)}, not {band!r}")
     ax, optimum = canvas(ax), report.optima[problem]
     groups = {method: report.runs(method, problem) for method in entrants(report, problem)}
-    bottom = optimum.error(report.accuracies[-1])
+    # Runs end at the finest accuracy, which would flatten a mean just above it.
+    bottom = optimum.error(report.accuracies[-1]) * (4 if band == "std" else 1)
     first = max(optimum.first - optimum.value, bottom)
     lines, ends, lowest, highest = [], [], first, first
     for method, runs in groups.items():

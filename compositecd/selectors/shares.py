@@ -16,7 +16,9 @@ from compositecd.selectors.blocks import Blocks, BlockView, OnView
 if TYPE_CHECKING:
     from compositecd.engine.state import State
 
-_RUN = 64  # Shares are dealt in runs: neighbours share cache lines, and are often coupled.
+# Shares are dealt in runs: long, as neighbours are stored together and are often coupled, and
+# many, so that the shares cost about the same.
+_LONGEST_RUN, _LEAST_RUNS = 1024, 64
 
 
 class NoShare(Exception):
@@ -41,7 +43,7 @@ class _Confined(Selector):
         return self.selector.scans
 
     def start(self, state: State) -> Selector:
-        run = max(1, min(_RUN, state.n // (16 * self.lanes)))
+        run = max(1, min(_LONGEST_RUN, state.n // (_LEAST_RUNS * self.lanes)))
         own = np.flatnonzero(np.arange(state.n) // run % self.lanes == self.lane)
         if len(own) == 0:
             raise NoShare

@@ -80,11 +80,10 @@ class Courier(jit.Record, UpdateRule):
         self.reached = state.smooth.value(state.x)
 
     @jit.kernel
-    def begin(self) -> None:
+    def begin(self, state: State) -> None:
         for k in range(self.count):
             self.listed[self.board.moved[self.lane, k]] = False
-        for r in range(len(self.base)):
-            self.base[r] = self.merged[r]
+        state.smooth.write_image(self.base)
         self.count, self.climb, self.level = 0, 0.0, self.reached
 
     @jit.kernel

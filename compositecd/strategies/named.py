@@ -150,7 +150,7 @@ class Named:
             if monitor.tol > 0 and distance <= 1:
                 return certificate
             self._watch(run, certificate)
-            if not (distance < 0.5 * before and run.guaranteed):
+            if not (distance < 0.9 * before and run.guaranteed):
                 run.rebuild()
             if monitor.tol > 0:
                 growth = _growth(run, run.iteration - nit, before, distance)

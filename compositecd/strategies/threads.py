@@ -31,9 +31,8 @@ T = TypeVar("T")
 
 # More rounds keep the lanes' partials fresher, and cost more merging. Costs are in matrix entries.
 _MOST_ROUNDS = 16
-_LEAST_ROUND = 2e6
-_LIGHT_MERGE = 2e5  # Merging fewer rows takes less time than waking a thread.
-_ROUND_PER_ROW = {True: 60.0, False: 200.0}  # By whether g is quadratic.
+_LEAST_ROUND = 4e6
+_ROUND_PER_ROW = {True: 80.0, False: 200.0}  # By whether g is quadratic.
 
 
 @attrs.define(eq=False)
@@ -91,7 +90,6 @@ class Synchronous:
         least = max(_LEAST_ROUND, _ROUND_PER_ROW[bool(cache.quadratic)] * cache.image_size())
         cost = self.problem.oracle.restriction().survey_cost / len(self.lanes)
         self.rounds = int(min(max(cost / least, 1), _MOST_ROUNDS))
-        self._light = 0 < cache.image_size() * len(self.lanes) < _LIGHT_MERGE and cache.quadratic
         self._round = 0
         self._goals: list[int] | None = None
         self._trusted = len(self.lanes)
@@ -111,11 +109,9 @@ class Synchronous:
     def work(self) -> int:
         return sum(lane.work for lane in self.lanes)
 
-    def _each(self, task: Callable[[int], T], in_turn: bool = False) -> list[T]:
+    def _each(self, task: Callable[[int], T]) -> list[T]:
         calls = [functools.partial(task, k) for k in range(len(self.lanes))]
-        if in_turn or not self.native:
-            return [call() for call in calls]
-        return together(calls, self._halt)
+        return together(calls, self._halt) if self.native else [call() for call in calls]
 
     def _halt(self) -> None:
         for lane in self.lanes:
@@ -158,7 +154,7 @@ class Synchronous:
         lane, courier = self.lanes[k], self.couriers[k]
         lane.deadline = self.deadline
         if fresh:
-            courier.begin()
+            courier.begin(lane.state)
         return courier.publish(lane.state) if lane.advance(self._goals[k]) else None
 
     def _merge(self, reports: list[Any]) -> None:
@@ -170,7 +166,7 @@ class Synchronous:
         count = len(order) if resolved else self._trusted
         while True:
             kept = np.array([k in order[:count] for k in range(len(order))])
-            change = self._each(functools.partial(self._gather, kept), self._light)[0]
+            change = self._each(functools.partial(self._gather, kept))[0]
             change += sum(climbs[k] for k in order[:count])
             if count == 1 or change <= changes[order[0]] + noise:
                 break
@@ -216,8 +212,8 @@ class Asynchronous(Synchronous):
 
     def _survey(self) -> None:
         super()._survey()
-        for courier in self.couriers:
-            courier.begin()
+        for lane, courier in zip(self.lanes, self.couriers, strict=True):
+            courier.begin(lane.state)
         self.couriers[0].board.images[:] = 0.0
 
     def advance(self, selections: int, work: int = FOREVER) -> bool:
