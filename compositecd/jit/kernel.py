@@ -15,6 +15,8 @@ from compositecd.jit.parts import Part, PythonOnly, array_kind, mirror_of
 from compositecd.jit.source import routine
 
 F = TypeVar("F", bound=Callable[..., Any])
+_Plan = tuple[list[int], list[int], dict[tuple[Any, ...], Callable[..., Any] | None]]
+"""For arguments of some classes: where the arrays are, where the parts are, and the entries."""
 
 _interpreting = contextvars.ContextVar(
     "interpreting", default=os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
@@ -54,36 +56,42 @@ def kernel(function: F) -> F:
     cannot be compiled for its arguments it runs as Python, and each kernel that it calls gets
     its own chance.
     """
-    entries: dict[tuple[Any, ...], Callable[..., Any] | None] = {}
+    plans: dict[tuple[type, ...], _Plan] = {}
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         if _interpreting.get():
             return function(*arguments)
-        key: list[Any] = []
-        words, mirrors = list(arguments), []
-        for position, argument in enumerate(arguments):
-            cls = type(argument)
-            if cls in _SCALARS:
-                key.append(cls)
-            elif isinstance(argument, np.ndarray):
-                key += argument.dtype, argument.ndim, argument.flags.num & _LAYOUT_FLAGS
-            else:
-                try:
-                    mirror = getattr(argument, "_mirror", None) or mirror_of(argument)
-                except PythonOnly:
-                    return function(*arguments)
-                mirrors.append(mirror)  # A frozen part's mirror must outlive the call.
-                key.append(mirror.layout)
-                words[position] = mirror.address
+        classes = tuple(map(type, arguments))
+        arrays, parts, entries = plans.get(classes) or plans.setdefault(classes, _plan(classes))
+        key: tuple[Any, ...] = ()
+        for position in arrays:
+            array = arguments[position]
+            key += array.dtype, array.ndim, array.flags.num & _LAYOUT_FLAGS
+        words, mirrors = [*arguments], []
+        for position in parts:
+            part = arguments[position]
+            try:
+                mirror = getattr(part, "_mirror", None) or mirror_of(part)
+            except PythonOnly:
+                return function(*arguments)
+            mirrors.append(mirror)  # A frozen part's mirror must outlive the call.
+            key += (mirror.layout,)
+            words[position] = mirror.address
         try:
-            entry = entries[tuple(key)]
+            entry = entries[key]
         except KeyError:
-            entry = entries[tuple(key)] = _entry(function, arguments)
+            entry = entries[key] = _entry(function, arguments)
         return function(*arguments) if entry is None else entry(*words)
 
     call.py_func = function  # type: ignore[attr-defined]
     return cast(F, call)
+
+
+def _plan(classes: tuple[type, ...]) -> _Plan:
+    arrays = [k for k, cls in enumerate(classes) if issubclass(cls, np.ndarray)]
+    parts = [k for k, cls in enumerate(classes) if k not in arrays and cls not in _SCALARS]
+    return arrays, parts, {}
 
 
 def _entry(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any] | None:
