@@ -10,6 +10,9 @@ import matplotlib
 import matplotlib.pyplot as plt
 import pytest
 
+import compositecd
+from compositecd import estimators, testing
+
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -40,3 +43,20 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(file.read_text("utf-8"), str(file), "exec"), module.__dict__)
     finally:
         plt.close("all")
+
+
+def test_the_readme_gives_the_test_command_that_ci_runs():
+    lines = (ROOT / "README.md").read_text("utf-8").splitlines()
+    (command,) = [line for line in lines if "pytest" in line]
+    assert command in (ROOT / ".ci" / "run").read_text("utf-8").splitlines()
+
+
+def test_the_readme_links_every_page():
+    linked = re.findall(r"\]\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text("utf-8"))
+    assert set(linked) == {page.name for page in PAGES[1:]}
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^::: (\S+)$", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE)
+    modules = (compositecd, estimators, testing)
+    assert set(listed) == {f"{each.__name__}.{name}" for each in modules for name in each.__all__}
