@@ -6,7 +6,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from compositecd.engine.monitor import Bar, abandoned
+from compositecd import jit
+from compositecd.engine.monitor import Bar
 
 T = TypeVar("T")
 
@@ -22,7 +23,7 @@ def run_all(jobs: Sequence[Callable[[], T]], lanes: int, bar: Bar) -> list[T]:
     stop = threading.Event()
 
     def run(job: Callable[[], T]) -> T:
-        abandoned.set(stop)
+        jit.abandoned.set(stop)
         return job()
 
     pool = concurrent.futures.ThreadPoolExecutor(lanes, "compositecd-fold")

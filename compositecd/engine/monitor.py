@@ -1,9 +1,7 @@
 """Budgets, history, the callback and the progress bar of one solve."""
 
-import contextvars
 import math
 import sys
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -11,15 +9,13 @@ from typing import Any
 import attrs
 import numpy as np
 
+from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.engine.loop import FOREVER
 from compositecd.engine.result import History, Progress, Status
 
 _LONGEST_HISTORY = 1000
 _QUIET_SECONDS = 2.0
-
-abandoned: contextvars.ContextVar[threading.Event] = contextvars.ContextVar("abandoned")
-"""Stands for Ctrl-C on a thread, which gets no signals."""
 
 
 class Stop(Exception):
@@ -98,8 +94,7 @@ class Monitor:
 
     def poll(self) -> None:
         """Raise Stop if a budget is spent."""
-        if (event := abandoned.get(None)) is not None and event.is_set():
-            raise KeyboardInterrupt
+        jit.check_signals()
         if self.nit >= self.max_updates:
             reason = f"after {self.nit} updates; raise max_epochs or max_updates, or loosen tol"
             raise Stop(Status.OUT_OF_BUDGET, reason)

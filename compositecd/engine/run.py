@@ -72,10 +72,7 @@ class Run:
             error.args = (f"{who}: index {state.stray} is outside 0 to {state.stray_limit}",)
         elif type(error) is TypeError and state.culprit == 0:
             error.args = (f"{who}: {error}",)
-        error.add_note(
-            f"This arose while {who} ran, at selection {self.state.iteration}. Solve inside "
-            "`with compositecd.interpreted():` for a Python traceback."
-        )
+        error.add_note(f"This arose while {who} ran, at selection {state.iteration}.")
 
     def point(self) -> Array:
         """The update rule's answer so far, as the oracle's point."""

@@ -238,12 +238,15 @@ class State(jit.Record):
 
     def linear_change(self, i: Index, value: Values, partial: Values) -> float:
         """What `change` would be if g were linear."""
+        self._check_values(i, value)
+        self._check_values(i, partial)
         old = take(self.x, i)
         climb: float = self.penalty.value(value, i) - self.penalty.value(old, i)
         return climb + inner(partial, combine(value, -1.0, old))
 
     def smooth_change(self, i: int, value: float) -> float:
         """How much g alone would rise, for one coordinate."""
+        self.check(i)
         if value == self.x[i]:
             return 0.0
         self.work += 1

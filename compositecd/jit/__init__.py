@@ -3,8 +3,8 @@
 from compositecd.jit.fortran import Fortran
 from compositecd.jit.hints import prefetch
 from compositecd.jit.kernel import CompilationWarning, interpreted, is_native, kernel
-from compositecd.jit.parts import Part, Record, record
-from compositecd.jit.signals import check_signals
+from compositecd.jit.parts import Part, Record, plug_ins, record
+from compositecd.jit.signals import abandoned, check_signals
 from compositecd.jit.source import inline, is_builtin, notice_edits, reassociate
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Fortran",
     "Part",
     "Record",
+    "abandoned",
     "check_signals",
     "inline",
     "interpreted",
@@ -19,6 +20,7 @@ __all__ = [
     "is_native",
     "kernel",
     "notice_edits",
+    "plug_ins",
     "prefetch",
     "reassociate",
     "record",

@@ -27,27 +27,36 @@ from numba.core.runtime import rtsys
 from compositecd.jit.compiler import CannotCompile, compile_kernel, numba_type
 from compositecd.jit.fortran import ROUTINES
 from compositecd.jit.parts import describe
+from compositecd.jit.signals import holding_interrupts
 from compositecd.jit.source import Routine, digest
 
 __all__ = ["CannotCompile", "entry_point"]
 
 _CHECKSUM_BYTES = 32
+_NO_CACHE = (OSError, RuntimeError)  # The second is for an account with no home folder.
 _loaded: dict[str, Any] = {}
+
+if hasattr(os, "register_at_fork"):  # A child must not inherit another thread's hold on the lock.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def entry_point(routine: Routine, kinds: tuple[Any, ...]) -> Callable[..., Any]:
-    key = digest(_toolchain(), routine.digest, [describe(kind) for kind in kinds])
-    path = _folder() / f"{routine.function.__name__}-{key}"
-    with global_compiler_lock:
+    with global_compiler_lock, holding_interrupts():
+        key = digest(_toolchain(), routine.digest, [describe(kind) for kind in kinds])
         if key not in _loaded:
+            name = f"{routine.function.__name__}-{key}"
             rtsys.initialize(cpu_target.target_context)
             for external in ROUTINES:
                 llvmlite.binding.add_symbol(external.symbol, external.address)
             arguments = tuple(numba_type(kind) for kind in kinds)
-            result = _load(path)
+            result = _load(name)
             if result is None:
                 result = compile_kernel(routine, arguments)
-                _save(path, result)
+                _save(name, result)
                 # A callee needs its environment to raise an exception that holds run-time values.
                 for environment in result._find_referenced_environments():
                     result.library.codegen.set_env(environment.env_name, environment)
@@ -56,8 +65,8 @@ def entry_point(routine: Routine, kinds: tuple[Any, ...]) -> Callable[..., Any]:
 
 
 def _folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("COMPOSITECD_CACHE_DIR") or Path(base, "compositecd"))
+    base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.environ.get("COMPOSITECD_CACHE_DIR") or Path(base, "compositecd")).expanduser()
 
 
 @functools.cache
@@ -67,10 +76,10 @@ def _toolchain() -> str:
     return digest(sys.version, numba.__version__, np.__version__, processor, compiler)
 
 
-def _load(path: Path) -> Any:
+def _load(name: str) -> Any:
     try:
-        content = path.read_bytes()
-    except OSError:
+        content = (_folder() / name).read_bytes()
+    except _NO_CACHE:
         return None
     checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
     if hashlib.sha256(payload).digest() != checksum:
@@ -78,14 +87,16 @@ def _load(path: Path) -> Any:
     return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
 
 
-def _save(path: Path, result: Any) -> None:
+def _save(name: str, result: Any) -> None:
     if result.library.has_dynamic_globals:  # It holds addresses that die with this process.
         return
     # The typed listing is large and of no use later, and a module name would be imported on load.
     result.fndesc.modname = result.environment.globals["__name__"] = __name__
     payload = serialize.dumps(result._replace(type_annotation="")._reduce())
-    with contextlib.suppress(OSError):  # An unwritable cache only costs time.
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(hashlib.sha256(payload).digest() + payload)
-        os.replace(file.name, path)
+    with contextlib.suppress(*_NO_CACHE):  # An unwritable cache only costs time.
+        folder = _folder()
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            draft = Path(scratch, name)
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+            draft.replace(folder / name)

@@ -16,7 +16,7 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.core.typing.typeof import typeof_impl
 
-from compositecd.jit import memory
+from compositecd.jit import interrupts, memory
 from compositecd.jit.fortran import Fortran
 from compositecd.jit.hints import Prefetch
 from compositecd.jit.parts import Layout
@@ -39,12 +39,23 @@ class CannotCompile(BaseException):
         line = int(place[1]) if place else code.co_firstlineno
         reasons = [each for each in text.splitlines() if each and not each.startswith("Failed in")]
         source = linecache.getline(code.co_filename, line).strip()
-        self.culprit = routine
+        self.culprit, self.builtin = routine, is_builtin(routine.function)
         super().__init__(
-            f"{code.co_qualname} runs as plain Python, which is much slower, because Numba "
-            f"cannot compile {code.co_filename}, line {line}: `{source}` "
-            f"({''.join(reasons[:1])[:120].strip()}). Rewrite that line with numbers, arrays, "
-            "math and NumPy, or set `compiled = False` on the class to silence this."
+            f"Numba cannot compile {code.co_filename}, line {line}: `{source}` "
+            f"({''.join(reasons[:1])[:120].strip()})"
+        )
+
+    def warning(self, suspects: str) -> str:
+        """`suspects` names any users' parts that may have made built-in code fail."""
+        name = suspects or self.culprit.function.__code__.co_qualname
+        remedy = (
+            "Check that each method returns the type that its base class documents"
+            if suspects
+            else "Rewrite that line with numbers, arrays, math and NumPy"
+        )
+        return (
+            f"{name} runs as plain Python, which is much slower, because {self}. {remedy}, "
+            "or set `compiled = False` on the class to silence this."
         )
 
 
@@ -78,7 +89,15 @@ class RoutineType(types.Callable, types.Opaque):
             for name, parameter in python.parameters.items()
         )
         this = () if self.this is None else (self.this,)
-        result = _fragment(self.routine, (*this, *args)).signature.return_type
+        try:
+            result = _fragment(self.routine, (*this, *args)).signature.return_type
+        except CannotCompile as failure:
+            if is_builtin(context.callstack[0].func_id.func) or not failure.builtin:
+                raise
+            # The fault is in the user's call, and Numba will add its line to this.
+            raise errors.TypingError(
+                f"{self.routine.function.__name__} cannot take ({', '.join(map(_shown, args))})"
+            ) from failure
         return typing.signature(result, *args, recvr=self.this).replace(pysig=python)
 
     def get_call_signatures(self) -> tuple[list[Any], bool]:
@@ -86,6 +105,10 @@ class RoutineType(types.Callable, types.Opaque):
 
     def get_impl_key(self, sig: Any) -> Any:
         return self.routine, sig.as_function().args
+
+
+def _shown(kind: Any) -> str:
+    return str(kind).rpartition("_")[0] if isinstance(kind, PartType) else str(kind)
 
 
 class FortranType(RoutineType):
@@ -124,15 +147,7 @@ class SignalsType(FortranType):
         types.Type.__init__(self, "check_signals")
 
     def _lower(self, context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        python = context.get_python_api(builder)
-        prototype = llvm.FunctionType(llvm.IntType(32), [])
-        check = cgutils.get_or_insert_function(builder.module, prototype, "PyErr_CheckSignals")
-        gil = python.gil_ensure()
-        raised = cgutils.is_not_null(builder, builder.call(check, []))
-        python.gil_release(gil)
-        with builder.if_then(raised, likely=False):
-            context.call_conv.return_exc(builder)
-        return context.get_dummy_value()
+        return interrupts.lower_check(context, builder)
 
 
 class PrefetchType(FortranType):
@@ -167,7 +182,8 @@ def numba_type(kind: Any) -> Any:
 
 
 def compile_kernel(routine: Routine, arguments: tuple[Any, ...]) -> Any:
-    return _compile(routine, arguments, entry=True)
+    with interrupts.interruptible():
+        return _compile(routine, arguments, entry=True)
 
 
 def _fragment(routine: Routine, arguments: tuple[Any, ...]) -> Any:

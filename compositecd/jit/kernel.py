@@ -11,7 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from compositecd.jit.parts import Part, PythonOnly, array_kind, mirror_of
+from compositecd.jit.parts import Part, PythonOnly, array_kind, mirror_of, plug_ins
+from compositecd.jit.signals import holding_interrupts
 from compositecd.jit.source import routine
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -24,6 +25,7 @@ _interpreting = contextvars.ContextVar(
 _SCALARS: dict[type, type] = {float: float, np.float64: float, bool: bool, np.bool_: bool}
 _SCALARS |= dict.fromkeys((int, np.int64, np.int32, np.uint32), int)
 _LAYOUT_FLAGS = 0x401  # NumPy's bits for C-contiguous and writeable.
+_NOTE = "Your parts in this call:"
 _reported: set[object] = set()
 
 
@@ -60,29 +62,33 @@ def kernel(function: F) -> F:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        if _interpreting.get():
-            return function(*arguments)
-        classes = tuple(map(type, arguments))
-        arrays, parts, entries = plans.get(classes) or plans.setdefault(classes, _plan(classes))
-        key: tuple[Any, ...] = ()
-        for position in arrays:
-            array = arguments[position]
-            key += array.dtype, array.ndim, array.flags.num & _LAYOUT_FLAGS
-        words, mirrors = [*arguments], []
-        for position in parts:
-            part = arguments[position]
-            try:
-                mirror = getattr(part, "_mirror", None) or mirror_of(part)
-            except PythonOnly:
-                return function(*arguments)
-            mirrors.append(mirror)  # A frozen part's mirror must outlive the call.
-            key += (mirror.layout,)
-            words[position] = mirror.address
+        entry = None
         try:
-            entry = entries[key]
-        except KeyError:
-            entry = entries[key] = _entry(function, arguments)
-        return function(*arguments) if entry is None else entry(*words)
+            if _interpreting.get():
+                return function(*arguments)
+            classes = tuple(map(type, arguments))
+            arrays, parts, entries = plans.get(classes) or plans.setdefault(classes, _plan(classes))
+            key: tuple[Any, ...] = ()
+            for position in arrays:
+                array = arguments[position]
+                key += array.dtype, array.ndim, array.flags.num & _LAYOUT_FLAGS
+            words, mirrors = [*arguments], []
+            for position in parts:
+                part = arguments[position]
+                try:
+                    mirror = getattr(part, "_mirror", None) or mirror_of(part)
+                except PythonOnly:
+                    break
+                mirrors.append(mirror)  # A frozen part's mirror must outlive the call.
+                key += (mirror.layout,)
+                words[position] = mirror.address
+            else:
+                if (entry := entries.get(key)) is None and key not in entries:
+                    entry = entries[key] = _entry(function, arguments)
+            return function(*arguments) if entry is None else entry(*words)
+        except Exception as error:
+            _name_plug_ins(error, arguments, compiled=entry is not None)
+            raise
 
     call.py_func = function  # type: ignore[attr-defined]
     return cast(F, call)
@@ -103,15 +109,25 @@ def _entry(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable
         for each in arguments
     )
     with _no_collection():
-        from compositecd.jit import cache
+        with holding_interrupts():
+            from compositecd.jit import cache
 
         try:
             return cache.entry_point(routine(function), kinds)
         except cache.CannotCompile as failure:
-            if failure.culprit not in _reported:
-                _reported.add(failure.culprit)
-                warnings.warn(str(failure), CompilationWarning, stacklevel=2)
+            suspects = plug_ins(*arguments) if failure.builtin else ""
+            if (culprit := suspects or failure.culprit) not in _reported:
+                _reported.add(culprit)
+                warnings.warn(failure.warning(suspects), CompilationWarning, stacklevel=2)
             return None
+
+
+def _name_plug_ins(error: Exception, arguments: tuple[Any, ...], *, compiled: bool) -> None:
+    """Compiled code leaves no traceback, and a wrong return value fails outside its method."""
+    if not any(note.startswith(_NOTE) for note in getattr(error, "__notes__", ())):
+        if names := plug_ins(*arguments):
+            advice = " Solve inside `with compositecd.interpreted():` for a Python traceback."
+            error.add_note(f"{_NOTE} {names}.{advice if compiled else ''}")
 
 
 @contextlib.contextmanager

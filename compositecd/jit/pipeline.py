@@ -11,6 +11,8 @@ from numba.core.typed_passes import NopythonRewrites
 from numba.extending import intrinsic
 
 from compositecd.jit import elementary
+from compositecd.jit.interrupts import GuardWhileLoops
+from compositecd.jit.signals import check_signals
 from compositecd.jit.source import is_builtin
 
 
@@ -37,7 +39,9 @@ class Program(_Library):
         for function in self._final_module.functions:
             if not function.is_declaration and function.linkage.name == "linkonce_odr":
                 function.linkage = "internal"
+        check_signals()
         super()._optimize_final_module()
+        check_signals()
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -144,5 +148,7 @@ class Pipeline(compiler.CompilerBase):
         if is_builtin(self.state.func_id.func):  # Whose code is plain loops over numbers.
             passes.add_pass_after(InlineExtremes, FoldTypeTests)
             passes.passes = [each for each in passes.passes if each[0] is not NopythonRewrites]
+        else:
+            passes.add_pass_after(GuardWhileLoops, FoldTypeTests)
         passes.finalize()
         return [passes]
