@@ -5,8 +5,10 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import attrs
 import numpy as np
 
+from compositecd import jit
 from compositecd.arrays import count, number
 from compositecd.engine.loop import FOREVER
 from compositecd.engine.monitor import Bar, Monitor, Stop
@@ -89,6 +91,8 @@ def solve(
         except KeyboardInterrupt:
             stopped = Outcome.of(strategy, strategy.best(), monitor, Stop(Status.STOPPED, "Ctrl-C"))
             raise Interrupted(_result(stopped, monitor)) from None
+    if blame := suspects(objective, result.status):
+        result = attrs.evolve(result, message=result.message + blame)
     if not (result.success or (tol == 0 and result.status in WITHOUT_TOLERANCE)):
         warn_unconverged(result.message)
     return result
@@ -131,7 +135,17 @@ def solving(f: Objective) -> Iterator[None]:
         np.errstate(all="ignore"),
         serial_blas() if f.smooth.threaded else contextlib.nullcontext(),
     ):
-        yield
+        try:
+            yield
+        except Exception as error:
+            jit.name_plug_ins(error, f)
+            raise
+
+
+def suspects(f: Objective, status: Status) -> str:
+    """A sentence to end a message with, if the user's own parts of f may have caused `status`."""
+    names = jit.plug_ins(f) if status in (Status.STALLED, Status.DIVERGED) else ""
+    return names and f" NaN or a wrong value from {names} can cause this; see compositecd.testing."
 
 
 def _result(outcome: Outcome, monitor: Monitor) -> Result:

@@ -9,7 +9,7 @@ import pytest
 
 import compositecd as cd
 from compositecd.cli import main
-from compositecd.lab.references import Reader
+from compositecd.cli.references import Reader
 
 MINE = """
 import attrs

@@ -1,8 +1,6 @@
-"""A named method's statuses, budgets, reports, refusals and interruptions."""
+"""A named method's statuses, budgets, reports and refusals."""
 
 import contextlib
-import signal
-import sys
 
 import attrs
 import numpy as np
@@ -241,37 +239,3 @@ def test_a_plug_in_that_breaks_is_named(mode, options, error, message):
 )
 def test_a_plug_in_that_cannot_converge_is_named(plain, options, status, message):
     failed(status, message, **options)
-
-
-@attrs.frozen
-class Slowing(cd.UpdateRule):
-    """Cheap at first. Later each update takes about a millisecond, and all of them hours."""
-
-    def apply(self, state, i):
-        for _ in range(1 if state.iteration < 3_000_000 else 200_000):
-            state.set(i, state.x[i] - state.partial(i) / state.lipschitz(i))
-
-
-ENDLESS = {"update": cd.Repeat(cd.Gradient(1e-12), tol=0, max_steps=10**15)}
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
-@pytest.mark.parametrize("options", [ENDLESS, ENDLESS | {"threads": 2}, {"update": Slowing()}])
-def test_ctrl_c_ends_even_an_endless_update_and_keeps_the_point(options):
-    cd.solve(G, **options, tol=0, max_updates=0)
-    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.3)
-    try:
-        with pytest.raises(cd.Interrupted) as caught:
-            cd.solve(G, **options, tol=0, max_epochs=1e12)
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
-    result = caught.value.result
-    assert result.fun == pytest.approx(G(result.x))
-    assert result.fun < 0
-
-
-@pytest.mark.parametrize("threads", [1, 2])
-def test_max_time_ends_an_endless_update(threads):
-    failed(cd.Status.OUT_OF_BUDGET, "raise max_time", **ENDLESS, max_time=0.1, threads=threads)

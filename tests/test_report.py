@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 import compositecd as cd
+from compositecd.lab.figures.profile import ratios
 from compositecd.lab.optimum import Optimum, Source
 from compositecd.lab.trace import Ending, Trace
-from compositecd.plots.profile import ratios
 from compositecd.strategies.named import Method
 
 

@@ -11,7 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from compositecd.jit.parts import Part, PythonOnly, array_kind, mirror_of, plug_ins
+from compositecd.jit.blame import name_plug_ins, plug_ins
+from compositecd.jit.parts import Part, PythonOnly, array_kind, mirror_of
 from compositecd.jit.signals import holding_interrupts
 from compositecd.jit.source import routine
 
@@ -25,7 +26,7 @@ _interpreting = contextvars.ContextVar(
 _SCALARS: dict[type, type] = {float: float, np.float64: float, bool: bool, np.bool_: bool}
 _SCALARS |= dict.fromkeys((int, np.int64, np.int32, np.uint32), int)
 _LAYOUT_FLAGS = 0x401  # NumPy's bits for C-contiguous and writeable.
-_NOTE = "Your parts in this call:"
+_ADVICE = " Solve inside `with compositecd.interpreted():` for a Python traceback."
 _reported: set[object] = set()
 
 
@@ -87,7 +88,7 @@ def kernel(function: F) -> F:
                     entry = entries[key] = _entry(function, arguments)
             return function(*arguments) if entry is None else entry(*words)
         except Exception as error:
-            _name_plug_ins(error, arguments, compiled=entry is not None)
+            name_plug_ins(error, arguments, "" if entry is None else _ADVICE)
             raise
 
     call.py_func = function  # type: ignore[attr-defined]
@@ -115,19 +116,11 @@ def _entry(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable
         try:
             return cache.entry_point(routine(function), kinds)
         except cache.CannotCompile as failure:
-            suspects = plug_ins(*arguments) if failure.builtin else ""
+            suspects = plug_ins(arguments) if failure.builtin else ""
             if (culprit := suspects or failure.culprit) not in _reported:
                 _reported.add(culprit)
                 warnings.warn(failure.warning(suspects), CompilationWarning, stacklevel=2)
             return None
-
-
-def _name_plug_ins(error: Exception, arguments: tuple[Any, ...], *, compiled: bool) -> None:
-    """Compiled code leaves no traceback, and a wrong return value fails outside its method."""
-    if not any(note.startswith(_NOTE) for note in getattr(error, "__notes__", ())):
-        if names := plug_ins(*arguments):
-            advice = " Solve inside `with compositecd.interpreted():` for a Python traceback."
-            error.add_note(f"{_NOTE} {names}.{advice if compiled else ''}")
 
 
 @contextlib.contextmanager

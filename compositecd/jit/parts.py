@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 import attrs
 import numpy as np
 
-from compositecd.jit.source import Members, digest, is_builtin, members, routine
+from compositecd.jit.source import Members, digest, members, routine
 
 T = TypeVar("T")
 
@@ -186,23 +186,6 @@ def _layout(cls: type, code: Members, kinds: dict[str, Any]) -> Layout:
     name = f"{cls.__name__}_{digest(code.digest, {k: describe(v) for k, v in kinds.items()})}"
     numbers = [field for field, kind in kinds.items() if kind in _WORDS]
     return Layout(name, code, kinds, numbers, issubclass(cls, Record), structure)
-
-
-def plug_ins(*values: Any) -> str:
-    """The classes of the users' parts in these values, at any depth, as "A, B and C"."""
-    names: dict[str, None] = {}
-    seen, waiting = {}, list(values)
-    for value in waiting:
-        if id(value) in seen:
-            continue
-        seen[id(value)] = value
-        if isinstance(value, Part) and not is_builtin(value):
-            names[type(value).__name__] = None
-        if isinstance(value, tuple):
-            waiting += value
-        elif attrs.has(type(value)):
-            waiting += [getattr(value, name, None) for name in _declared(value.__class__)]
-    return " and ".join(", ".join(names).rsplit(", ", 1))
 
 
 def describe(kind: Any) -> str:

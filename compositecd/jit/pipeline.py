@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 
 from compositecd.jit import elementary
 from compositecd.jit.interrupts import GuardWhileLoops
-from compositecd.jit.signals import check_signals
+from compositecd.jit.signals import wait_for
 from compositecd.jit.source import is_builtin
 
 
@@ -39,9 +39,7 @@ class Program(_Library):
         for function in self._final_module.functions:
             if not function.is_declaration and function.linkage.name == "linkonce_odr":
                 function.linkage = "internal"
-        check_signals()
-        super()._optimize_final_module()
-        check_signals()
+        wait_for(super()._optimize_final_module)  # It can take LLVM over a second.
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)

@@ -28,6 +28,17 @@ class Signals:
 check_signals = Signals()
 
 
+def wait_for(task: Callable[[], None]) -> None:
+    """Run a long native call, and leave it to finish by itself after Ctrl-C."""
+    if _held.get(None) is None:  # No signal can arrive here.
+        return task()
+    thread = threading.Thread(target=task, name="compositecd-compiler")
+    thread.start()
+    while thread.is_alive():
+        thread.join(0.05)
+        check_signals()
+
+
 @contextlib.contextmanager
 def holding_interrupts() -> Iterator[None]:
     """Make Ctrl-C wait for `check_signals`, or for the end of this block.

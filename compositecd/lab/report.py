@@ -12,10 +12,10 @@ import numpy as np
 from compositecd.arrays import Array, number
 from compositecd.extras import require
 from compositecd.lab import export, tables
+from compositecd.lab.figures import comparison, convergence, profile
 from compositecd.lab.lineup import entries
 from compositecd.lab.optimum import Optimum
 from compositecd.lab.trace import MEASURES, Trace, known_measure
-from compositecd.plots import comparison, convergence, profile
 from compositecd.strategies.named import Method
 
 

@@ -1,1 +1,1 @@
-"""Figures. They need the `plot` extra."""
+"""The figures of results, paths and cross-validation. They need the `plot` extra."""

@@ -1,13 +1,17 @@
 """A result's largest coefficients, as bars."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from compositecd.arrays import count
-from compositecd.engine.result import Result
 from compositecd.engine.tables import label, ranked
 from compositecd.plots.axes import axes, literal
+
+if TYPE_CHECKING:
+    from compositecd.engine.result import Result
 
 
 def plot_coefficients(result: Result, ax: Any, top: int) -> Any:

@@ -1,9 +1,13 @@
 """How f fell during one solve."""
 
-from typing import Any
+from __future__ import annotations
 
-from compositecd.engine.result import History
+from typing import TYPE_CHECKING, Any
+
 from compositecd.plots.axes import axes
+
+if TYPE_CHECKING:
+    from compositecd.engine.result import History
 
 
 def plot_history(history: History, ax: Any) -> Any:

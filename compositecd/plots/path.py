@@ -1,6 +1,8 @@
 """Each coefficient against the strength."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -8,8 +10,10 @@ from compositecd.arrays import Array, count
 from compositecd.engine.result import Status
 from compositecd.engine.tables import label, ranked
 from compositecd.extras import require
-from compositecd.path import Path
 from compositecd.plots.axes import FAINT, axes, literal, nonzero_axis, strength_axis
+
+if TYPE_CHECKING:
+    from compositecd.path import Path
 
 _MOST_LINES = 2000
 _LABEL_HEIGHT = 0.045  # Of the Axes.

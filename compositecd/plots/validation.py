@@ -1,11 +1,15 @@
 """The held-out score against the strength."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from compositecd.crossval.result import CrossValidation
 from compositecd.plots.axes import axes, literal, nonzero_axis, strength_axis
+
+if TYPE_CHECKING:
+    from compositecd.crossval.result import CrossValidation
 
 
 def plot_validation(cv: CrossValidation, ax: Any) -> Any:

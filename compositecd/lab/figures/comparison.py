@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from compositecd.extras import require
-from compositecd.plots.series import legend, look
+from compositecd.lab.figures.series import legend, look
 
 if TYPE_CHECKING:
     from compositecd.lab.report import Report

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from compositecd.extras import require
+from compositecd.plots.axes import axes
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart, less its yellow.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -13,9 +13,7 @@ AXIS = {"updates": "Updates (selections)", "work": "Work (partials read)", "seco
 
 
 def canvas(ax: Any) -> Any:
-    if ax is None:
-        pyplot = require("matplotlib.pyplot", "plot")
-        ax = pyplot.subplots(figsize=(6.4, 4.2), layout="constrained")[1]
+    ax = axes(ax, (6.4, 4.2))
     ax.grid(alpha=0.25, linewidth=0.6)
     ax.spines[["top", "right"]].set_visible(False)
     return ax

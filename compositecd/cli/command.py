@@ -1,4 +1,4 @@
-"""The `compositecd` command."""
+"""The command's options, and what it does with them."""
 
 import argparse
 import os
@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import compositecd as cd
+from compositecd.cli.references import Reader, UsageError, builtin_parts
 from compositecd.extras import require
 from compositecd.lab.export import TABLES
+from compositecd.lab.figures.convergence import BANDS
 from compositecd.lab.lineup import SELECTORS, label, numbered
-from compositecd.lab.references import Reader, UsageError, builtin_parts
 from compositecd.lab.trace import MEASURES, Ending
-from compositecd.plots.convergence import BANDS
 from compositecd.problems import NAMED
 
 _PARTS: dict[str, tuple[type, str, dict[str, Any]]] = {
@@ -117,7 +117,8 @@ def _compare(options: argparse.Namespace) -> int:
         objectives = numbered(pair for text in problems for pair in reader.objectives(text))
         report = cd.compare(objectives, **settings)
     except (TypeError, ValueError) as error:
-        raise UsageError(str(error).replace("max_", "--max-")) from error
+        message = str(error).replace("max_", "--max-")
+        raise UsageError(" ".join([message, *getattr(error, "__notes__", ())])) from error
     _say(report.table(options.measures), sys.stdout)
     try:
         if options.csv:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from compositecd.arrays import Array
+from compositecd.lab.figures.series import AXIS, canvas, legend, look
 from compositecd.lab.optimum import Source
 from compositecd.lab.summary import entrants
 from compositecd.lab.trace import Ending, Trace, known_measure
-from compositecd.plots.series import AXIS, canvas, legend, look
 
 if TYPE_CHECKING:
     from compositecd.lab.report import Report

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from compositecd.arrays import Array
+from compositecd.lab.figures.series import canvas, legend, look
 from compositecd.lab.tables import power
 from compositecd.lab.trace import known_measure
-from compositecd.plots.series import canvas, legend, look
 
 if TYPE_CHECKING:
     from compositecd.lab.report import Report

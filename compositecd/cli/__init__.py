@@ -1,0 +1,5 @@
+"""The `compositecd` command."""
+
+from compositecd.cli.command import main
+
+__all__ = ["main"]
