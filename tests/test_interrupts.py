@@ -81,7 +81,7 @@ def test_a_solve_keeps_its_best_point(ctrl_c):
 def test_a_path_keeps_the_strengths_that_are_done(ctrl_c):
     whole = cd.path(F, 4)
     parts = [stop.result for stop in interruptions(Monitor, "poll", ctrl_c, lambda: cd.path(F, 4))]
-    assert len(parts[0]) == 0 < len(parts[-1])
+    assert len(parts[0]) < len(parts[-1]) < 4
     for part in parts:
         assert dict(zip(part.strengths, part.fun, strict=True)).items() <= (
             dict(zip(whole.strengths, whole.fun, strict=True)).items()
