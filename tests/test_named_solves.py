@@ -207,14 +207,14 @@ class Scribble(cd.UpdateRule):
         ({"selector": Fixed(6)}, IndexError, "^Fixed: index 6 is outside 0 to 5"),
         ({"selector": Fixed(-1)}, IndexError, "^Fixed: index -1"),
         ({"selector": Fixed(np.array([0, 10**9]))}, IndexError, "^Fixed: index 1000000000"),
-        ({"selector": Fixed(np.arange(0))}, IndexError, "no coordinates\n.*while Fixed ran"),
+        ({"selector": Fixed(np.arange(0))}, IndexError, "(?s)no coordinates.*while Fixed ran"),
         ({"selector": cd.Blocks(2, Fixed(3))}, IndexError, r"^Blocks\(Fixed\): index 3"),
         ({"selector": Fixed(np.nan)}, TypeError, "^Fixed: select must return an integer"),
         ({"selector": Fixed(None)}, TypeError, "^Fixed: select must return an integer"),
         ({"selector": Fixed(np.ones(2))}, TypeError, "^Fixed: select must return an integer"),
         ({"update": Scribble(offset=1)}, IndexError, "^Scribble: index 6"),
         ({"update": Scribble(slot=10**9)}, IndexError, "while Scribble ran"),
-        ({"update": Scribble(value=-1.0)}, RuntimeError, "-1.0.*\n.*while Scribble ran"),
+        ({"update": Scribble(value=-1.0)}, RuntimeError, "(?s)-1.0.*while Scribble ran"),
     ],
 )
 def test_a_plug_in_that_breaks_is_named(mode, options, error, message):
