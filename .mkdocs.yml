@@ -1,6 +1,7 @@
 # Build with: mkdocs build --strict -f .mkdocs.yml
 site_name: compositecd
 theme: readthedocs
+exclude_docs: "*.py"
 
 nav:
   - Quick start: index.md
@@ -38,6 +39,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/signatures.py]
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false
@@ -45,4 +47,4 @@ plugins:
             show_source: false
             merge_init_into_class: true
             members_order: source
-            filters: ["!^_"]
+            filters: ["!^_", "!^[A-Z_]+$", "!^(merged|resolve)$"]

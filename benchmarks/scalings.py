@@ -1,7 +1,9 @@
 """Checks each row of docs/scalings.md by running the peer: `python -m benchmarks.scalings`.
 
-It prints the largest difference between the two fits' coefficients.
+It prints the largest difference between the two fits' coefficients, and fails if one is large.
 """
+
+import sys
 
 import numpy as np
 import skglm
@@ -13,6 +15,7 @@ import compositecd as cd
 from benchmarks.contestants.glmnet import _Session
 from compositecd.estimators import LinearSVC
 
+AGREEMENT = 1e-5
 n, p, s, r, C = 120, 6, 0.04, 0.3, 0.2
 rng = np.random.default_rng(0)
 X = rng.standard_normal((n, p)) * np.linspace(0.5, 2, p) + 0.2
@@ -135,8 +138,15 @@ def skglm_rows():
         yield f"{type(model).__name__}, {loss}", fit, ours(target, loss, h)
 
 
-if __name__ == "__main__":
+def main():
+    agreed = True
     for rows in (glmnet_rows, scikit_learn_rows, liblinear_rows, skglm_rows):
         for name, theirs, own in rows():
-            peer = rows.__name__.removesuffix("_rows")
-            print(f"{peer:13}{name:46}{np.abs(theirs - own).max():.0e}", flush=True)
+            peer, difference = rows.__name__.removesuffix("_rows"), np.abs(theirs - own).max()
+            print(f"{peer:13}{name:46}{difference:.0e}", flush=True)
+            agreed &= difference <= AGREEMENT
+    return 0 if agreed else f"some coefficients differ by over {AGREEMENT:g}"
+
+
+if __name__ == "__main__":
+    sys.exit(main())

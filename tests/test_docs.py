@@ -57,6 +57,15 @@ def test_the_readme_links_every_page():
 
 
 def test_the_reference_lists_every_public_name():
-    listed = re.findall(r"^::: (\S+)$", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE)
+    text = (ROOT / "docs" / "api.md").read_text("utf-8")
+    # A function that shares its module's name is written twice, as in compositecd.solve.solve.
+    listed = re.findall(r"^::: (\S+)$", re.sub(r"(\.\w+)\1\n", r"\1\n", text), re.MULTILINE)
     modules = (compositecd, estimators, testing)
     assert set(listed) == {f"{each.__name__}.{name}" for each in modules for name in each.__all__}
+
+
+def test_the_benchmarks_readme_lists_every_script():
+    folder = ROOT / "benchmarks"
+    scripts = {path.parent.name for path in folder.glob("*/__main__.py")}
+    scripts |= {path.stem for path in folder.glob("*.py") if "__main__" in path.read_text("utf-8")}
+    assert scripts <= set(re.findall(r"`(\w+)[ `]", (folder / "README.md").read_text("utf-8")))
