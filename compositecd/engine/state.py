@@ -42,6 +42,7 @@ class State(jit.Record):
     x: Array
     """The current point. It is read-only: change it with `set`."""
     rng: Generator
+    """The solve's seeded generator: `random()`, `integers(high)` and `shuffle(array)`."""
     smooth: Cache
     penalty: Any
     guaranteed: bool
