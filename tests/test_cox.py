@@ -8,7 +8,7 @@ import pytest
 from scipy import optimize, sparse, special
 
 import compositecd as cd
-from compositecd.smooth.joint import cox
+from compositecd.smooth.joint import contrasts
 from compositecd.workers import Workers
 from tests.reference import minimum
 
@@ -106,7 +106,7 @@ def test_each_model_has_the_true_hessian(ties):
 
 
 def test_a_sparse_working_set_too_large_to_copy(monkeypatch):
-    monkeypatch.setattr(cox, "_MOST_CONTRASTS", 0)
+    monkeypatch.setattr(contrasts, "_MOST_CONTRASTS", 0)
     g = model(rows=40, columns=30, density=0.3, extras=True)
     with cd.interpreted():
         result = cd.solve(g + cd.L1(0.03))

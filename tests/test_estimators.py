@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import compositecd as cd
 from compositecd import estimators as ours
+from compositecd.estimators import fitting
 from tests.reference import dataset
 
 X, Y = dataset(cd.Squared(), 90, 8)
@@ -261,3 +262,29 @@ def test_bad_parameters_are_named(model, y, message):
 def test_an_unknown_nested_parameter_lists_the_known_ones():
     with pytest.raises(ValueError, match=r"penalty__alpha.*strength"):
         ours.CompositeRegressor().set_params(penalty__alpha=1)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_ridge_is_solved_among_the_rows(classes, fit_intercept, monkeypatch):
+    rng = np.random.default_rng(0)
+    wide, y = rng.standard_normal((30, 200)) + 2.0, np.arange(30) % classes
+    wide[1] = wide[0]
+    solved = []
+    monkeypatch.setattr(
+        fitting, "solve", lambda *a, **k: solved.append(cd.solve(*a, **k)) or solved[-1]
+    )
+    model = ours.LogisticRegression(fit_intercept=fit_intercept, tol=1e-10)
+    peer = linear_model.LogisticRegression(fit_intercept=fit_intercept, **EXACT)
+    assert_same_fit(model.fit(wide, y, WEIGHTS[:30]), peer.fit(wide, y, WEIGHTS[:30]), atol=1e-3)
+    assert [result.nit for result in solved] == [0]
+
+
+@pytest.mark.parametrize(
+    "model", [ours.LinearSVC(), ours.LinearSVC(loss="squared_hinge"), ours.LogisticRegression()]
+)
+def test_a_large_frames_missing_value_is_named(model):
+    frame = pd.DataFrame(np.ones((100, 700))).add_prefix("c")
+    frame.iloc[3, 5] = np.nan
+    with pytest.raises(ValueError, match="row 3, column 'c5'"):
+        model.fit(frame, np.arange(100) % 2)

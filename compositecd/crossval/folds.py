@@ -74,8 +74,8 @@ def _deal_groups(groups: Array, folds: int, rng: np.random.Generator) -> Array:
 def _checked(k: int, pair: Any, rows: int) -> Fold:
     if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
         raise TypeError("each fold of cv must be a pair: its training and its held-out rows")
-    train, test = (_rows(f"fold {k}'s {name} rows", part, rows) for name, part in
-                   zip(("training", "held-out"), pair, strict=True))  # fmt: skip
+    train = _rows(f"fold {k}'s training rows", pair[0], rows)
+    test = _rows(f"fold {k}'s held-out rows", pair[1], rows)
     trains = np.zeros(rows, bool)
     trains[train] = True
     for row in test[trains[test]][:1]:

@@ -30,10 +30,12 @@ class CrossValidation:
 
     @property
     def strengths(self) -> Array:
+        """Those of `path`."""
         return self.path.strengths
 
     @property
     def mean(self) -> Array:
+        """The weighted mean score over the folds, at each strength."""
         return np.asarray(np.average(self.scores, axis=0, weights=self.fold_weights))
 
     @property
@@ -59,10 +61,12 @@ class CrossValidation:
 
     @property
     def best_strength(self) -> float:
+        """The strength at `best_index`."""
         return float(self.strengths[self.best_index])
 
     @property
     def one_se_strength(self) -> float:
+        """The strength at `one_se_index`."""
         return float(self.strengths[self.one_se_index])
 
     @property

@@ -29,6 +29,10 @@ Adapt = Callable[[LinearModel], tuple[LinearModel, float]]
 """From the model of some rows, the model to fit to them and a multiplier for given strengths."""
 
 
+def unchanged(g: LinearModel) -> tuple[LinearModel, float]:
+    return g, 1.0
+
+
 @attrs.frozen(eq=False)
 class _Plan:
     """How to fit a path to any rows."""
@@ -36,11 +40,11 @@ class _Plan:
     penalty: Penalty
     strengths: Any
     min_ratio: float | None
-    adapt: Adapt | None
+    adapt: Adapt
     options: dict[str, Any]
 
     def fit(self, g: LinearModel) -> tuple[Path, list[str]]:
-        g, multiplier = self.adapt(g) if self.adapt else (g, 1.0)
+        g, multiplier = self.adapt(g)
         grid = self.strengths if multiplier == 1.0 else multiplier * self.strengths
         with held_warnings() as messages:
             return path(g + self.penalty, grid, min_ratio=self.min_ratio, **self.options), messages
@@ -57,7 +61,7 @@ class _Tried:
 class Validation:
     def __init__(
         self, subsets: Subsets, folds: list[Fold], scorer: Scorer | None, threads: int,
-        progress: bool | None, adapt: Adapt | None = None,
+        progress: bool | None, adapt: Adapt = unchanged,
     ) -> None:  # fmt: skip
         self.subsets, self.folds, self.scorer, self.adapt = subsets, folds, scorer, adapt
         self.progress = progress
@@ -69,7 +73,8 @@ class Validation:
                 if not subsets.weight(rows) > 0:
                     raise ValueError(f"fold {k}'s {name} rows all have a weight of zero")
         self.blocks: list[Moments] = []
-        if adapt is None and moments_pay(subsets, len(folds)) and partitions(folds, subsets.rows):
+        pools = adapt is unchanged and moments_pay(subsets, len(folds))
+        if pools and partitions(folds, subsets.rows):
             workers = Workers(self.threads)
             jobs = [functools.partial(Moments.of, subsets, fold.test, workers) for fold in folds]
             self.blocks = self._run(jobs)
@@ -112,10 +117,8 @@ class Validation:
         g = self.subsets.whole
         with serial_blas():
             g = Moments.pooled(self.blocks).model(g) if self.blocks else g
-        g = self.adapt(g)[0] if self.adapt else g
-        grid = automatic_grid(
-            g + plan.penalty, plan.strengths, plan.min_ratio, plan.options.get("vary")
-        )
+        f = self.adapt(g)[0] + plan.penalty
+        grid = automatic_grid(f, plan.strengths, plan.min_ratio, plan.options.get("vary"))
         if shared:
             return attrs.evolve(plan, strengths=grid, min_ratio=None)
         span = float(f"{grid[-1] / grid[0]:.12g}")

@@ -13,18 +13,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from compositecd.arrays import Array, count, numeric
+from compositecd.arrays import Array, count, number, numeric
 from compositecd.engine.result import ConvergenceWarning, Result, held_warnings
 from compositecd.estimators import inputs, links
+from compositecd.estimators.fitting import fitted
 from compositecd.estimators.inputs import Sample
-from compositecd.estimators.polish import polished
 from compositecd.matrices.chunks import is_dask
 from compositecd.matrices.frames import column_names, require_aligned
 from compositecd.matrices.ingest import as_table, require_finite_entries
-from compositecd.objective import Objective
+from compositecd.penalties.base import Penalty
 from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.base import Loss
-from compositecd.solve import solve
 from compositecd.workers import available
 
 
@@ -35,7 +34,7 @@ class FitWarning(ConvergenceWarning, exceptions.ConvergenceWarning):
 class LinearEstimator(BaseEstimator):
     """Subclasses have the parameters `fit_intercept`, `tol`, `max_iter` and `random_state`.
 
-    `warm_start`, `n_jobs` and `verbose` act where a subclass takes them.
+    `warm_start`, `standardize`, `n_jobs` and `verbose` act where a subclass takes them.
     """
 
     fit_intercept: bool
@@ -43,6 +42,7 @@ class LinearEstimator(BaseEstimator):
     max_iter: int | None
     random_state: Any
     warm_start = False
+    standardize = False
     n_jobs: int | None = None
     verbose: int = 0
 
@@ -81,19 +81,21 @@ class LinearEstimator(BaseEstimator):
 
     def _note_columns(self, X: Any, y: Any) -> None:
         """What `validate_data` does, which on a wide frame takes longer than a solve."""
-        names = column_names(X)
-        if y is None or (names and set(map(type, names)) != {str}):
+        names = column_names(X) or []
+        kinds = set(map(type, names))
+        if y is None or (str in kinds and len(kinds) > 1):  # For scikit-learn's own errors.
             validate_data(self, X, y, skip_check_array=True)
             return
         self.n_features_in_ = X.shape[1]
         self.__dict__.pop("feature_names_in_", None)
-        if names:
+        if str in kinds:
             self.feature_names_in_ = np.fromiter(names, object, len(names))
 
-    def _model(self, sample: Sample, y: Array, loss: Loss, **options: Any) -> LinearModel:
+    def _model(self, sample: Sample, y: Array, loss: Loss) -> LinearModel:
         return LinearModel(
             sample.X, y, loss, weights=sample.weights, offset=sample.offset,
-            intercept=inputs.flag("fit_intercept", self.fit_intercept), **options,
+            intercept=inputs.flag("fit_intercept", self.fit_intercept),
+            standardize=self.standardize,
         )  # fmt: skip
 
     def _options(self) -> dict[str, Any]:
@@ -104,27 +106,24 @@ class LinearEstimator(BaseEstimator):
         if isinstance(jobs, numbers.Integral) and jobs < 0:
             jobs = max(1, available() + 1 + int(jobs))
         return {
-            "tol": self.tol,
+            "tol": number("tol", self.tol, 0),
             "max_epochs": None if self.max_iter is None else count("max_iter", self.max_iter, 0),
             "seed": seed or 0,
             "threads": None if jobs is None else count("n_jobs", jobs),
             "progress": bool(self.verbose),
         }
 
-    def _solve(self, objectives: Iterable[Objective]) -> list[Result]:
+    def _solve(self, models: Iterable[LinearModel], h: Penalty) -> list[Result]:
         """Solve for each row of `coef_`, or for all its rows at once."""
         options = self._options()
-        return [
-            polished(f, solve(f, x0=self._start(f, k), **options), options)
-            for k, f in enumerate(objectives)
-        ]
+        return [fitted(g, h, self._start(g, k), options) for k, g in enumerate(models)]
 
-    def _start(self, f: Objective, k: int) -> Array | None:
+    def _start(self, g: LinearModel, k: int) -> Array | None:
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
-        rows, shape = np.atleast_2d(self.coef_), f.smooth.shape
-        start = rows.T if len(shape) == 2 else rows[min(k, len(rows) - 1)]
-        return start if start.shape == shape else None
+        rows = np.atleast_2d(self.coef_)
+        start = rows.T if len(g.shape) == 2 else rows[min(k, len(rows) - 1)]
+        return start if start.shape == g.shape else None
 
     def _store(self, results: Sequence[Result]) -> None:
         """Set `coef_` with one row an output, and the attributes that go with it."""
@@ -165,8 +164,10 @@ class LinearEstimator(BaseEstimator):
 class Regressor(RegressorMixin, LinearEstimator):
     """With one target, `coef_` is a vector and `intercept_` a number."""
 
+    _multi_output = True
+
     def _targets(self, y: Any) -> Array:
-        several = np.ndim(y) == 2 and self.__sklearn_tags__().target_tags.multi_output
+        several = np.ndim(y) == 2 and self._multi_output
         values = numeric("y", y if several else inputs.one_column(y))
         return values[:, 0] if values.shape[1:] == (1,) else values
 
@@ -178,7 +179,13 @@ class Regressor(RegressorMixin, LinearEstimator):
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
 
     def predict(self, X: Any) -> Array:
+        """X·coef + intercept."""
         return self._linear(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self._multi_output
+        return tags
 
 
 class Classifier(ClassifierMixin, LinearEstimator):
@@ -207,5 +214,6 @@ class Classifier(ClassifierMixin, LinearEstimator):
         return self._linear(X)
 
     def predict(self, X: Any) -> Array:
+        """The class with the highest score."""
         z = self.decision_function(X)
         return links.labels(self.classes_, z)

@@ -10,7 +10,7 @@ from compositecd.arrays import Array
 from compositecd.engine.result import Result
 from compositecd.estimators import links, nested
 from compositecd.estimators.base import Classifier, LinearEstimator, Regressor
-from compositecd.estimators.inputs import Sample, flag
+from compositecd.estimators.inputs import Sample
 from compositecd.estimators.logistic import logistic_loss
 from compositecd.penalties.base import NoPenalty, Penalty
 from compositecd.penalties.elastic import L1
@@ -27,7 +27,6 @@ class Composite(LinearEstimator):
 
     loss: Any
     penalty: Any
-    standardize: bool
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params: dict[str, Any] = super().get_params(deep=deep)
@@ -55,9 +54,6 @@ class Composite(LinearEstimator):
     def _options(self) -> dict[str, Any]:
         return super()._options() | {name: getattr(self, name) for name in _METHOD}
 
-    def _model(self, sample: Sample, y: Array, loss: Loss, **options: Any) -> LinearModel:
-        return super()._model(sample, y, loss, standardize=flag("standardize", self.standardize))
-
 
 class CompositeRegression(Composite, Regressor):
     def _loss(self) -> Any:
@@ -72,7 +68,6 @@ class CompositeRegression(Composite, Regressor):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
         tags.target_tags.positive_only = not _accepts(self._loss(), -1.0)
         return tags
 
@@ -137,7 +132,7 @@ class CompositeRegressor(CompositeRegression):
         return self._fitted(self._sample(X, y, sample_weight, offset))
 
     def _fit(self, sample: Sample) -> None:
-        self._store(self._solve([self._model(sample, sample.y, self._loss()) + self._penalty()]))
+        self._store(self._solve([self._model(sample, sample.y, self._loss())], self._penalty()))
 
 
 class CompositeClassifier(CompositeClassification):
@@ -160,5 +155,4 @@ class CompositeClassifier(CompositeClassification):
         self.random_state, self.n_jobs = random_state, n_jobs
 
     def _fit(self, sample: Sample) -> None:
-        penalty = self._penalty()
-        self._store(self._solve(g + penalty for g in self._models(self._weighted(sample))))
+        self._store(self._solve(self._models(self._weighted(sample)), self._penalty()))

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from compositecd.crossval.validation import Adapt
+from compositecd.crossval.validation import Adapt, unchanged
 from compositecd.estimators import links, nested
 from compositecd.estimators.composite import Composite, CompositeClassification, CompositeRegression
 from compositecd.estimators.inputs import Sample, flag
@@ -19,15 +19,15 @@ class _CompositeCV(Tuned, Composite):
     shared_grid: bool
     vary: Any
 
-    def _tune(self, g: LinearModel, sample: Sample, adapt: Adapt | None = None) -> None:
+    def _tune(self, g: LinearModel, sample: Sample, adapt: Adapt = unchanged) -> None:
         penalty = self._penalty()
         vary = self._varied(penalty)
-        tried = self._validation(g, sample, self.scoring, adapt).along(
+        validation = self._validation(g, sample, self.scoring, adapt)
+        tried = validation.along(
             penalty, self.strengths, min_ratio=self.min_ratio, vary=vary,
             shared_grid=flag("shared_grid", self.shared_grid), **self._options(),
         )  # fmt: skip
-        whole = adapt(g)[0] if adapt else g
-        index = self._choose([tried], lambda _, s: whole + family(penalty, vary).at(s))[1]
+        _, index = self._choose(validation, [tried], lambda _, s: family(penalty, vary).at(s))
         self.strengths_, self.strength_ = tried.strengths, float(tried.strengths[index])
 
     def _varied(self, penalty: Penalty) -> Any:

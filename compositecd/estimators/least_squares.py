@@ -48,16 +48,11 @@ class ElasticNet(Regressor):
     def _fit(self, sample: Sample) -> None:
         penalty = elastic_net(self.alpha, self.l1_ratio, self.positive)
         targets = [sample.y] if sample.y.ndim == 1 else sample.y.T
-        self._store(self._solve(self._model(sample, y, Squared()) + penalty for y in targets))
+        self._store(self._solve((self._model(sample, y, Squared()) for y in targets), penalty))
 
     @property
     def sparse_coef_(self) -> Any:
         return scipy.sparse.csr_array(np.atleast_2d(self.coef_))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
 
 class Lasso(ElasticNet):
@@ -97,9 +92,4 @@ class GroupLasso(Regressor):
 
     def _fit(self, sample: Sample) -> None:
         penalty = GroupL2(number("alpha", self.alpha, 0), self.groups, self.weights)
-        self._store(self._solve([self._model(sample, sample.y, Squared()) + penalty]))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
+        self._store(self._solve([self._model(sample, sample.y, Squared())], penalty))

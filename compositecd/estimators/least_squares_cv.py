@@ -34,6 +34,8 @@ class ElasticNetCV(Tuned, Regressor):
         cv_result_: The `CrossValidation` of the chosen ratio.
     """
 
+    _multi_output = False
+
     def __init__(
         self, *, l1_ratio: Any = 0.5, eps: float = 1e-3, alphas: Any = 100, cv: Any = None,
         select: str = "best", shared_grid: bool = True, fit_intercept: bool = True,
@@ -62,10 +64,9 @@ class ElasticNetCV(Tuned, Regressor):
             grid = -np.sort(-vector("alphas", self.alphas))
             number("each of alphas", grid.min(initial=0.0), 0)
         validation = self._validation(self._model(sample, sample.y, Squared()), sample)
-        g = validation.subsets.whole
         tried = [validation.along(penalty, grid, **options) for penalty in penalties]
         which, index = self._choose(
-            tried, lambda k, s: g + elastic_net(s, ratios[k], self.positive)
+            validation, tried, lambda k, s: elastic_net(s, ratios[k], self.positive)
         )
         self.alpha_, self.l1_ratio_ = float(tried[which].strengths[index]), ratios[which]
         grids = np.array([each.strengths for each in tried])

@@ -78,4 +78,4 @@ class LogisticRegression(LogisticClassifier):
             strength = inverse("C", self.C) / sample.total_weight
             penalty = elastic_net(strength, l1_share(self.penalty, self.l1_ratio))
         g = self._model(sample, sample.y, logistic_loss(len(self.classes_)))
-        self._store(self._solve([g + penalty]))
+        self._store(self._solve([g], penalty))

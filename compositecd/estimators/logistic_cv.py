@@ -67,8 +67,7 @@ class LogisticRegressionCV(Tuned, LogisticClassifier):
             )
             for j, ratio in enumerate(ratios)
         ]  # fmt: skip
-        whole = self._adapt(validation.subsets.whole)[0]
-        which, index = self._choose(tried, lambda k, s: whole + elastic_net(s, ratios[k]))
+        which, index = self._choose(validation, tried, lambda k, s: elastic_net(s, ratios[k]))
         self.Cs_, self.l1_ratios_, self.coefs_paths_ = Cs, np.array(ratios), coefs
         self.C_, self.l1_ratio_ = float(Cs[index]), float(ratios[which])
         self.scores_ = np.stack([each.scores for each in tried], axis=1)

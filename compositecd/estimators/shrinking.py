@@ -16,6 +16,7 @@ _MOST_SWEEPS = 100
 _RECHECK = 300.0  # All rows are visited again each time that the gap has shrunk so many times.
 _SEEN = 0.05  # The intercept's curvature as steps see it, as a share of the other features'.
 _RELAXATION = 1.3
+_LAST_STEPS = 200  # True ones, which bring the intercept to its anchor.
 
 
 @jit.record
@@ -95,7 +96,6 @@ def swept_start(
             break
         if gap * _RECHECK < checked:
             sweep.active = len(y)
-    # A few true steps bring the intercept to its anchor.
-    sweep.hidden, sweep.active = 0.0, int(min(sweep.active, 200, most - state.iteration))
+    sweep.hidden, sweep.active = 0.0, int(min(sweep.active, _LAST_STEPS, most - state.iteration))
     sweep.run(state)
     return state.writable, state.iteration

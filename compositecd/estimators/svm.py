@@ -11,16 +11,16 @@ import scipy.sparse
 from compositecd.arrays import Array, number
 from compositecd.engine.result import Result
 from compositecd.estimators.base import Classifier
+from compositecd.estimators.fitting import fitted
 from compositecd.estimators.hinge import solve_hinge
-from compositecd.estimators.inputs import Sample
+from compositecd.estimators.inputs import Sample, flag
 from compositecd.matrices.chunks import is_dask
 from compositecd.matrices.examples import Examples
 from compositecd.matrices.frames import column_names
-from compositecd.matrices.ingest import as_table, is_sparse
+from compositecd.matrices.ingest import as_table, is_sparse, require_finite_entries
 from compositecd.penalties.elastic import L1, L2
 from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.classification import SquaredHinge
-from compositecd.solve import solve
 
 _MODELS = [("hinge", "l2"), ("squared_hinge", "l2"), ("squared_hinge", "l1")]
 
@@ -67,17 +67,15 @@ class LinearSVC(Classifier):
                 "loss and penalty must be 'hinge' and 'l2', or 'squared_hinge' and 'l2' or 'l1', "
                 f"not {self.loss!r} and {self.penalty!r}"
             )
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
         bias = 0.0
-        if self.fit_intercept:
+        if flag("fit_intercept", self.fit_intercept):
             bias = number("intercept_scaling", self.intercept_scaling, 0, strict=True)
         self.__dict__.pop("dual_coef_", None)
         if is_dask(sample.X):
             raise TypeError("LinearSVC needs X in memory, not a Dask array")
         X, names = as_table("X", sample.X), column_names(sample.X)
         fit = self._hinge if self.loss == "hinge" else self._squared_hinge
-        results = fit(X, bias, self._problems(sample))
+        results = fit(X, names, bias, self._problems(sample))
         self._store(
             [attrs.evolve(r, x=r.x[:-1], intercept=bias * r.x[-1], names=names) for r in results]
         )
@@ -95,20 +93,21 @@ class LinearSVC(Classifier):
             own = len(self.classes_) > 2 and self.class_weight is not None
             yield y, C * (np.where(y > 0, weighted, plain) if own else weighted)
 
-    def _squared_hinge(self, X: Any, bias: float, problems: Any) -> list[Result]:
+    def _squared_hinge(self, X: Any, names: Any, bias: float, problems: Any) -> list[Result]:
+        require_finite_entries("X", X, names)
         column = np.full((X.shape[0], 1), bias, X.dtype if X.dtype == np.float32 else float)
         X = scipy.sparse.hstack([X, column], "csc") if is_sparse(X) else np.hstack([X, column])
         results, penalty = [], L1 if self.penalty == "l1" else L2
         for y, ceiling in problems:
             total = float(np.mean(ceiling)) * len(y)
             g = LinearModel(X, y, SquaredHinge(), weights=ceiling if np.ndim(ceiling) else None)
-            result = solve(g + penalty(1.0 / total), **self._options())
+            result = fitted(g, penalty(1.0 / total), None, self._options())
             gap = None if result.gap is None else total * result.gap
             results.append(attrs.evolve(result, fun=total * result.fun, gap=gap))
         return results
 
-    def _hinge(self, X: Any, bias: float, problems: Any) -> list[Result]:
-        examples, options = Examples.of(X, bias), self._options()
+    def _hinge(self, X: Any, names: Any, bias: float, problems: Any) -> list[Result]:
+        examples, options = Examples.of(X, bias, names), self._options()
         fits = [solve_hinge(examples, y, ceiling, options) for y, ceiling in problems]
         self.dual_coef_ = np.array([alpha for _, alpha in fits])
         return [result for result, _ in fits]

@@ -12,12 +12,12 @@ from compositecd.arrays import count
 from compositecd.crossval.folds import make_folds
 from compositecd.crossval.result import CrossValidation
 from compositecd.crossval.subsets import Subsets
-from compositecd.crossval.validation import Adapt, Validation
+from compositecd.crossval.validation import Adapt, Validation, unchanged
 from compositecd.estimators.base import LinearEstimator
+from compositecd.estimators.fitting import polished
 from compositecd.estimators.inputs import Sample, class_weighted
-from compositecd.estimators.polish import polished
 from compositecd.estimators.scoring import path_scorer
-from compositecd.objective import Objective
+from compositecd.penalties.base import Penalty
 from compositecd.smooth.linear.model import LinearModel
 from compositecd.solve import workers_for
 
@@ -33,7 +33,7 @@ class Tuned(LinearEstimator):
         return self._fitted(self._sample(X, y, sample_weight, groups=groups))
 
     def _validation(
-        self, g: LinearModel, sample: Sample, scoring: Any = None, adapt: Adapt | None = None
+        self, g: LinearModel, sample: Sample, scoring: Any = None, adapt: Adapt = unchanged
     ) -> Validation:
         if self.select not in ("best", "one_se"):
             raise ValueError(f"select must be 'best' or 'one_se', not {self.select!r}")
@@ -52,11 +52,12 @@ class Tuned(LinearEstimator):
         return Validation(subsets, folds, scorer, threads, bool(self.verbose), adapt)
 
     def _choose(
-        self, tried: Sequence[CrossValidation], objective: Callable[[int, float], Objective]
-    ) -> tuple[int, int]:
+        self, validation: Validation, tried: Sequence[CrossValidation],
+        penalty: Callable[[int, float], Penalty],
+    ) -> tuple[int, int]:  # fmt: skip
         """Store the fit that `select` asks for on the best path. Returns the two positions.
 
-        `objective` gives a path's objective on all the rows, at a strength.
+        `penalty` gives a path's penalty at a strength.
         """
         # scikit-learn gives every fold the same say, whatever its size.
         tried = [attrs.evolve(each, fold_weights=np.ones(len(each.scores))) for each in tried]
@@ -64,8 +65,9 @@ class Tuned(LinearEstimator):
         which = int(np.argmax(bests) if tried[0].greater_is_better else np.argmin(bests))
         self.cv_result_ = chosen = tried[which]
         index = chosen.best_index if self.select == "best" else chosen.one_se_index
-        f = objective(which, float(chosen.strengths[index]))
-        self._store([polished(f, chosen.path[index], self._options())])
+        h, found = penalty(which, float(chosen.strengths[index])), chosen.path[index]
+        better = polished(validation.adapt(validation.subsets.whole)[0], h, found, self._options())
+        self._store([found if better is None else attrs.evolve(better, names=found.names)])
         return which, index
 
 

@@ -12,6 +12,8 @@ from compositecd.workers import Workers
 
 _AHEAD = 128  # Entries of a row to prefetch. The processor follows a longer one by itself.
 _CHUNK = 2**16  # Entries gathered at a time for a matrix product.
+_MOST_WRITTEN = 2**24  # Likewise, for one that cannot be split.
+_DENSER = 10.0  # A matrix product does so many entries for the cost of reading one.
 
 
 @jit.record
@@ -27,7 +29,7 @@ class Examples(jit.Record):
     """Of reading one row, in matrix entries."""
 
     @classmethod
-    def of(cls, X: Any, bias: float, names: list[Any] | None = None) -> "Examples":
+    def of(cls, X: Any, bias: float, names: list[Any] | None) -> "Examples":
         matrix = ingest.as_matrix(X.T).by_columns()
         if not matrix.dense and not X.has_canonical_format:
             matrix = ingest.repaired(X.T)
@@ -64,6 +66,11 @@ class Examples(jit.Record):
         self.matrix.add(r, 0.0, amount, w[:0], w)
         w[-1] += amount * self.bias
 
+    def clear(self, r: int, w: Array) -> None:
+        """Zero each entry of w that `add` would touch."""
+        self.matrix.clear(r, w)
+        w[-1] = 0.0
+
     @property
     def width(self) -> int:
         return self.matrix.rows + 1
@@ -84,17 +91,13 @@ class Examples(jit.Record):
 
     def scatter(self, rows: Array, c: Array) -> Array:
         """Σ c[i]·(row rows[i])ᵀ(row rows[i])."""
-        matrix: Any = self.matrix
         out = np.zeros((self.width, self.width))
-        if not matrix.dense:
+        if not self.matrix.dense:
             self._scatter_sparse(rows, c, out)
             return out + out.T
         step = max(256, _CHUNK // self.width)
         for low in range(0, len(rows), step):
-            roots = np.sqrt(c[low : low + step])
-            tile = np.empty((len(roots), self.width))
-            np.multiply(matrix.data[rows[low : low + step]], roots[:, None], out=tile[:, :-1])
-            tile[:, -1] = self.bias * roots
+            tile = self._written(rows[low : low + step], np.sqrt(c[low : low + step]))
             out += tile.T @ tile
         return out
 
@@ -140,9 +143,32 @@ class Examples(jit.Record):
         for i in range(first, last):
             out[i] = self.dot(rows[i], w)
 
-    @jit.kernel
     def add_gram(self, rows: Array, signs: Array, first: int, out: Array) -> None:
         """Add the signed rows' inner products, for those from `first` on."""
+        size = len(rows)
+        if self.width > _DENSER * self.cost or size * self.width > _MOST_WRITTEN:
+            self._add_dots(rows, signs, first, out)
+            return
+        tile = self._written(rows, signs)
+        old, new = tile[:first], tile[first:]
+        beside = new @ old.T
+        out[first:size, :first] += beside
+        out[:first, first:size] += beside.T
+        out[first:size, first:size] += new @ new.T
+
+    def _written(self, rows: Array, amounts: Array) -> Array:
+        """These rows, each times its amount, as a dense matrix."""
+        tile = np.zeros((len(rows), self.width))
+        self._write(rows, amounts, tile)
+        return tile
+
+    @jit.kernel
+    def _write(self, rows: Array, amounts: Array, tile: Array) -> None:
+        for i in range(len(rows)):
+            self.add(rows[i], amounts[i], tile[i])
+
+    @jit.kernel
+    def _add_dots(self, rows: Array, signs: Array, first: int, out: Array) -> None:
         w = np.zeros(self.width)
         for i in range(first, len(rows)):
             self.add(rows[i], signs[i], w)
@@ -150,5 +176,4 @@ class Examples(jit.Record):
                 entry = signs[j] * self.dot(rows[j], w)
                 out[i, j] += entry
                 out[j, i] += entry if j < i else 0.0
-            self.matrix.clear(rows[i], w)
-            w[-1] = 0.0
+            self.clear(rows[i], w)

@@ -124,8 +124,7 @@ class _DualCache(jit.Record, Cache):
     def coupling(self, i: int, j: int) -> float:
         self.examples.add(self.rows[i], self.signs[i] * self.signs[j], self.scratch)
         entry = self.examples.dot(self.rows[j], self.scratch)
-        self.examples.matrix.clear(self.rows[i], self.scratch)
-        self.scratch[-1] = 0.0
+        self.examples.clear(self.rows[i], self.scratch)
         return entry
 
 

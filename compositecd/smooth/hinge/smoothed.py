@@ -57,15 +57,18 @@ class _SmoothedOracle(Oracle):
         self.squares = np.zeros(g.size)
         g.examples.add_squares(g.rows, g.ceiling / g.width, self.squares)
         self.curved = len(g.rows)
+        self._amounts, self._gradient = np.zeros(len(g.rows)), -g.pull
 
     def measure(self, point: Array) -> Measurement:
         g, curved = self.g, np.empty(len(self.g.rows), int)
         amounts = g.examples.times(g.rows, point, self.workers)
         value, self.curved = _score(amounts, g.y, g.ceiling, g.width, curved)
-        gradient = g.examples.combination(g.rows, amounts, self.workers) - g.pull
+        # Few rows change their slope between two points. Rounding builds up, which a start allows.
+        change = g.examples.combination(g.rows, amounts - self._amounts, self.workers)
+        self._amounts, self._gradient = amounts, self._gradient + change
         value += g.constant - float(g.pull @ point)
         energy, curved = abs(value), curved[: self.curved]
-        return _Measured(point, value, gradient, self.squares, 1.0, energy, 0.0, curved)
+        return _Measured(point, value, self._gradient, self.squares, 1.0, energy, 0.0, curved)
 
     def restriction(self) -> Restriction:
         return _Whole(self)

@@ -17,6 +17,7 @@ from compositecd.workers import Workers
 
 Snapshot = tuple[Array, Measurement, Array]
 """A point, its measurement on any coordinates, and its dual point."""
+_WORTH_SINGLE = 3e5  # The cost of a Hessian, in matrix entries.
 
 
 class JointLoss(Loss):
@@ -54,10 +55,11 @@ class JointOracle(TableOracle):
     latest: Measurement | None = None
     """The measurement of that point."""
 
-    def __init__(self, data: Data, workers: Workers, *, centred: bool) -> None:
+    def __init__(self, data: Data, workers: Workers, probe: Array, *, centred: bool) -> None:
+        """The pass that describes X also multiplies it by `probe`."""
         self.workers, self.count = workers, data.X.shape[0]
         table = Table(
-            data.X, data.weights, np.zeros(self.count), workers,
+            data.X, data.weights, probe, workers,
             intercept=centred, standardize=data.standardize, names=data.names,
         )  # fmt: skip
         self.attach(data, table)
@@ -143,4 +145,16 @@ class JointRestriction(Restriction):
 
     def single(self, design: Design, roughness: int) -> bool:
         """Whether a Hessian that may be this rough is worth taking in single precision."""
-        return design.matrix.dense and roughness > 0 and self.hessian_cost() > 3e5
+        return design.matrix.dense and roughness > 0 and self.hessian_cost() > _WORTH_SINGLE
+
+    def sampling(self, first: int, roughness: int) -> int:
+        """The stride for `add_hessian`. New columns must come from the same rows as old ones."""
+        if first == 0:
+            self._sampled = self.stride if roughness > 1 else 1
+        return self._sampled
+
+    def mended(self, first: int, out: Array, typical: Array) -> int:
+        """Raise the diagonal where a sample missed a rare column. Returns the roughness."""
+        new = np.arange(first, len(self.coordinates))
+        out[new, new] = np.maximum(out[new, new], 0.1 * typical[first:])
+        return 2

@@ -11,11 +11,13 @@ from compositecd.arrays import Array, numeric
 from compositecd.smooth.joint import divergence
 from compositecd.smooth.joint.base import JointLoss, label_codes
 from compositecd.smooth.joint.outputs import OutputsOracle, OutputsRestriction
+from compositecd.smooth.joint.softmax import Softmax
 from compositecd.smooth.linear.data import Data
 from compositecd.smooth.oracle import Oracle
 from compositecd.workers import Workers
 
 _MOST_CLASSES = 2000
+_LOSS_COST = 16.0  # Of one class in one row, in matrix entries.
 
 
 @attrs.frozen
@@ -60,99 +62,15 @@ def _from_indicators(y: Array) -> Array:
     return ones.argmax(axis=1)  # type: ignore[no-any-return]
 
 
-@jit.record
-class _Softmax(jit.Record):
-    y: Array
-    weights: Array
-    offset: Array
-    z: Array
-    pull: Array
-    chance: Array
-    """The probabilities at z."""
-
-    coupled = True
-
-    def copy(self) -> "_Softmax":
-        own = self.z.copy(), self.pull.copy(), self.chance.copy()
-        return _Softmax(self.y, self.weights, self.offset, *own)
-
-    def _rescore(self, r: int) -> float:
-        """Set a row's probabilities and `pull` from z, and return its weighted loss."""
-        z, chance, own, weight = self.z, self.chance, self.y[r], self.weights[r]
-        top, rest = z[0, r], 0.0
-        for k in range(1, len(z)):
-            top = max(top, z[k, r])
-        for k in range(len(z)):
-            chance[k, r] = math.exp(z[k, r] - top) if weight > 0.0 else 1.0
-            rest += chance[k, r] if k != own else 0.0
-        total = rest + chance[own, r]
-        for k in range(len(z)):
-            chance[k, r] *= 1.0 / total
-            self.pull[k, r] = weight * chance[k, r]
-        self.pull[own, r] = -weight * rest / total  # Unlike p − 1, this is exact when it is tiny.
-        loss = math.log1p(rest) if rest < 1e-3 else top - z[own, r] + math.log(total)
-        return weight * loss if weight > 0.0 else 0.0
-
-    def score(self, tally: Array, low: int, high: int) -> None:
-        """Add to each class's row of `tally`: its sums of `pull`, loss and squared derivative."""
-        for r in range(low, high):
-            sums = tally[self.y[r]]
-            sums[-2] += self._rescore(r)
-            square = 0.0
-            for k in range(len(self.z)):
-                sums[k] += self.pull[k, r]
-                square += self.pull[k, r] * self.pull[k, r]
-            sums[-1] += square / self.weights[r] if self.weights[r] > 0.0 else 0.0
-
-    def value(self) -> float:
-        total = 0.0
-        for r in range(len(self.y)):
-            total += self._rescore(r)
-        return total
-
-    def nudge(self, k: int, r: int, delta: float) -> None:
-        self.z[k, r] += delta
-        self._rescore(r)
-
-    def pull_towards(self, far: Array, t: float, k: int, r: int) -> float:
-        """`pull` at (1 − t)·z + t·far."""
-        own, odds = self.z[k, r] + t * (far[k, r] - self.z[k, r]), 0.0
-        for other in range(len(far)):
-            odds += np.exp(self.z[other, r] + t * (far[other, r] - self.z[other, r]) - own)
-        return self.weights[r] * (1.0 / odds - (k == self.y[r]))  # type: ignore[no-any-return]
-
-    def rise(self, k: int, r: int, delta: float) -> float:
-        if abs(delta) > 1.0:  # A probability that has rounded to 0 or 1 may come to matter.
-            before, old = self._rescore(r), self.z[k, r]
-            self.z[k, r] += delta
-            after = self._rescore(r)
-            self.z[k, r] = old
-            self._rescore(r)
-            return after - before
-        weight = self.weights[r]
-        step = -delta if k == self.y[r] else delta
-        return weight * math.log1p(abs(self.pull[k, r]) / weight * math.expm1(step))  # type: ignore[no-any-return]
-
-    def bend(self, k: int, other: int, r: int) -> float:
-        if k == other == self.y[r]:
-            return -self.pull[k, r] * self.chance[k, r]  # type: ignore[no-any-return]
-        return self.weights[r] * self.chance[k, r] * ((k == other) - self.chance[other, r])  # type: ignore[no-any-return]
-
-    def bound(self, k: int, other: int) -> float:
-        """Böhning's bound on the Hessian, in units of ¼."""
-        return 2.0 * ((k == other) - 1.0 / len(self.z))
-
-
 class _MultinomialOracle(OutputsOracle):
-    rows: _Softmax
+    rows: Softmax
     convex, floor, max_curvature = True, 0.0, 0.25
 
     def __init__(self, data: Data, workers: Workers) -> None:
         super().__init__(data, workers)
-        shape = (self.width, self.count)
-        self.rows = _Softmax(data.y, data.weights, self.offset, *np.empty((3, *shape)))
+        self.rows = Softmax.of(data.y, data.weights, self.offset, self.width)
         self.tally = np.zeros((self.width, self.width + 2))
-        self.loss_cost = 40.0 * math.prod(shape)
+        self.loss_cost = _LOSS_COST * self.width * self.count
         self.shares = np.bincount(data.y, data.weights, self.width)
         self._keep = np.ones(self.width)
 

@@ -19,6 +19,8 @@ from compositecd.workers import Workers
 
 _NOTHING = np.empty(0)
 _CALL_COST = 3e5  # What one Gram matrix costs in Python, in matrix entries.
+_SAMPLED_ROWS, _LEAST_SAMPLE = 12, 3000  # For each coordinate, and in all.
+_MOST_COPIED = 2**22  # Entries of a row-major X that are turned into columns for a Hessian.
 
 
 class OutputsOracle(JointOracle):
@@ -31,7 +33,7 @@ class OutputsOracle(JointOracle):
     """Whether `max_curvature` is a true bound."""
 
     def __init__(self, data: Data, workers: Workers) -> None:
-        super().__init__(data, workers, centred=data.intercept)
+        super().__init__(data, workers, np.zeros(len(data.weights)), centred=data.intercept)
         self.offset = data.offset.reshape(-1, self.count)
 
     def summary(self) -> tuple[float, float, float]:
@@ -160,6 +162,8 @@ class OutputsRestriction(JointRestriction):
         matrix, index = pairs.design.matrix, pairs.design.columns.index[: pairs.columns]
         self.gram_cost = float(matrix.gram_cost(index))
         self.column_cost = matrix.entries(index) / max(pairs.columns, 1)
+        if matrix.dense and not self.constant:
+            self.stride = max(oracle.count // max(_SAMPLED_ROWS * size, _LEAST_SAMPLE), 1)
 
     def sweep_cost(self) -> float:
         return (3.5 if self.oracle.rows.coupled else 2.0) * self.column_cost * len(self.coordinates)
@@ -179,21 +183,28 @@ class OutputsRestriction(JointRestriction):
         self.c, self.s = self.oracle.curvatures(damping * measurement.curvature)
 
     def add_hessian(self, first: int, out: Array, roughness: int) -> int:
-        whole, single = self.pairs.design, self.single(self.pairs.design, roughness)
-        room = self.pairs.columns
+        oracle, whole, room = self.oracle, self.pairs.design, self.pairs.columns
+        single, stride = self.single(whole, roughness), self.sampling(first, roughness)
+        if stride == 1 and len(self.used) and room * oracle.count <= _MOST_COPIED:
+            whole = oracle.table.stepwise(whole, self.used)
         part = Design(whole.matrix, Columns(np.empty(room, int), *np.empty((3, room))), -1)
-        places = np.empty((2, room), int)
+        places, levels = np.empty((2, room), int), np.zeros(oracle.width)
         for k, c in enumerate(self.c):
             for other in [k] if self.s is None else range(k):
                 old, count = _join(whole, self.position, k, other, first, part, places)
                 weights = c if self.s is None else c * self.s[other]
                 total = float(weights.sum())
+                levels[[k, other]] += total
                 if old < count and total > 0.0:
                     gram = np.zeros((count, count))
-                    workers = self.oracle.workers
-                    part.add_gram(weights / total, total, old, count, gram, workers, single=single)
+                    part.add_gram(
+                        weights / total, total, old, count, gram, oracle.workers, single=single,
+                        stride=stride,
+                    )  # fmt: skip
                     _scatter(gram, places, first, out)
-        return int(single)
+        if stride == 1:
+            return int(single)
+        return self.mended(first, out, levels[self.pairs.output] * self.squares)
 
     def model(self, measurement: Measurement) -> Start:
         self.visit(measurement)

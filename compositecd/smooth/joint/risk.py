@@ -1,7 +1,7 @@
 """The partial likelihood, by running sums over the rows from the latest time to the earliest.
 
-Rows join the risk set in batches: a censored row alone, and tied events together. Hazards are
-kept relative to the largest z so far, so that no risk set overflows or vanishes.
+Rows join the risk set in batches: tied events together, and likewise the censored rows between
+them. Hazards are relative to the largest z so far, so that no risk set overflows or vanishes.
 """
 
 import math
@@ -11,6 +11,7 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.matrices.design import Design
+from compositecd.matrices.outputs import gather
 
 _DECAY, _BEFORE, _JOINING, _OWN, _STEP, _LATER = range(6)
 _GAP, _NEW, _MERGE, _BLEND = range(4)
@@ -60,6 +61,10 @@ class RiskSets(jit.Record):
         changing = self.z, self.pull, self.hazards, self.sums
         return RiskSets(*fixed, *(each.copy() for each in changing))
 
+    @jit.inline
+    def _span(self, b: int) -> range:
+        return range(np.uint64(self.starts[b]), np.uint64(self.starts[b + 1]))
+
     def _terms(self, b: int) -> int:
         """How many risk sets a batch has. Set q leaves out q/terms of the batch's hazard."""
         return self.starts[b + 1] - self.starts[b] if self.efron else 1
@@ -75,43 +80,57 @@ class RiskSets(jit.Record):
                 total += self.events[b] * (math.log(self.events[b] / terms) + logs)
         return total / len(self.order)
 
+    def _weigh(self) -> float:
+        """Set `hazards` and the decays. Returns the events' weighted distances below the top z."""
+        z, order, weights, hazards = self.z, self.order, self.weights, self.hazards
+        total = top = 0.0
+        for b in range(len(self.events)):
+            old = top = -math.inf if self.opens[b] else top
+            for i in self._span(b):
+                hazards[i] = z[order[i]]
+                top = max(top, hazards[i])
+            self.sums[b, _DECAY], below = 1.0, 0.0
+            if top != old:
+                self.sums[b, _DECAY] = math.exp(old - top)
+            for i in self._span(b):
+                hazards[i] -= top
+                below -= weights[i] * hazards[i]
+            total += below if self.events[b] > 0.0 else 0.0
+        for i in range(len(hazards)):  # Apart from the batches, so that it vectorises.
+            hazards[i] = weights[i] * math.exp(hazards[i])
+        return total
+
     @jit.kernel
     def score(self) -> tuple[float, float]:
         """Set `pull` from z. Returns the loss and the weighted squared derivative."""
-        z, order, weights, hazards = self.z, self.order, self.weights, self.hazards
-        value = top = before = 0.0
+        order, weights, hazards = self.order, self.weights, self.hazards
+        value, before = self._weigh(), 0.0
         for b in range(len(self.events)):
-            sums, low, high = self.sums[b], self.starts[b], self.starts[b + 1]
-            old = top = -math.inf if self.opens[b] else top
-            for i in range(low, high):
-                top = max(top, z[order[i]])
-            decay = 1.0 if top == old else math.exp(old - top)
-            before *= decay
-            joining = below = own = step = 0.0
-            for i in range(low, high):
-                hazards[i] = weights[i] * math.exp(z[order[i]] - top)
+            sums = self.sums[b]
+            before *= sums[_DECAY]
+            joining = own = step = 0.0
+            for i in self._span(b):
                 joining += hazards[i]
-                below += weights[i] * (top - z[order[i]])
             if self.events[b] > 0.0:
                 terms = self._terms(b)
-                each, logs, product = self.events[b] / terms, 0.0, 1.0
+                fraction, logs, product = 1.0 / terms, 0.0, 1.0
+                each = self.events[b] * fraction
                 for q in range(terms):
-                    part = (terms - q) / terms
+                    part = (terms - q) * fraction
                     risk = before + part * joining
                     own, step = own + part * (each / risk), step + each / risk
                     product *= risk
                     if not 1e-100 < product < 1e100:
                         logs, product = logs + math.log(product), 1.0
-                value += below + each * (logs + math.log(product))
-            sums[_DECAY], sums[_BEFORE], sums[_JOINING] = decay, before, joining
-            sums[_OWN], sums[_STEP] = own, step
+                value += each * (logs + math.log(product))
+            sums[_BEFORE], sums[_JOINING], sums[_OWN], sums[_STEP] = before, joining, own, step
             before += joining
         later = square = 0.0
         share = 1.0 / len(order)
         for b in range(len(self.events) - 1, -1, -1):
             sums, died = self.sums[b], 1.0 if self.events[b] > 0.0 else 0.0
             sums[_LATER] = later
-            for i in range(self.starts[b], self.starts[b + 1]):
+            for i in self._span(b):
                 pull = hazards[i] * (later + sums[_OWN]) - died * weights[i]
                 self.pull[order[i]] = share * pull
                 square += pull * pull / weights[i]
@@ -123,7 +142,7 @@ class RiskSets(jit.Record):
         """Each row's share of the expected events: a diagonal bound on the Hessian in z."""
         for b in range(len(self.events)):
             rate = (self.sums[b, _LATER] + self.sums[b, _OWN]) / len(self.order)
-            for i in range(self.starts[b], self.starts[b + 1]):
+            for i in self._span(b):
                 out[self.order[i]] = self.hazards[i] * rate
 
     @jit.kernel
@@ -158,20 +177,17 @@ class RiskSets(jit.Record):
     @jit.kernel
     def contrasts(self, design: Design, steps: Array, first: int, last: int, out: Array) -> None:
         """out[j] = L times column j. Two columns go together, as each step waits for the last."""
-        order, x = self.order, np.zeros(last)
-        left, right = np.empty(len(self.z)), np.empty(len(self.z))
+        zeros = np.zeros(len(self.z))
         for j in range(first, last, 2):
             k = min(j + 1, last - 1)
-            _column(design, j, x, left)
-            _column(design, k, x, right)
             one, two = out[j], out[k]
+            gather(design, j, self.order, zeros, one)
+            gather(design, k, self.order, zeros, two)
             mean = batch = other_mean = other_batch = 0.0
-            for i in range(len(order)):
-                step = steps[i]
-                one[i], mean, batch = _advance(step, left[order[i]], mean, batch)
-                two[i], other_mean, other_batch = _advance(
-                    step, right[order[i]], other_mean, other_batch
-                )
+            for i in range(len(self.order)):
+                step, left, right = steps[i], one[i], two[i]
+                one[i], mean, batch = _advance(step, left, mean, batch)
+                two[i], other_mean, other_batch = _advance(step, right, other_mean, other_batch)
             one[-1], two[-1] = batch - mean, other_batch - other_mean
 
     @jit.kernel
@@ -181,16 +197,10 @@ class RiskSets(jit.Record):
         for b in range(len(self.events)):
             if self.opens[b]:
                 top, bottom = -math.inf, math.inf
-            for i in range(self.starts[b], self.starts[b + 1]):
+            for i in self._span(b):
                 top, bottom = max(top, self.z[self.order[i]]), min(bottom, self.z[self.order[i]])
             for i in range(self.starts[b], self.starts[b + 1] if self.events[b] > 0.0 else 0):
                 out[i, 0], out[i, 1] = self.z[self.order[i]] - top, self.z[self.order[i]] - bottom
-
-
-def _column(design: Design, j: int, zeros: Array, out: Array) -> None:
-    zeros[j] = 1.0
-    design.predict(zeros, zeros[:0], 0, len(out), out)
-    zeros[j] = 0.0
 
 
 def _advance(step: Array, entry: float, mean: float, batch: float) -> tuple[float, float, float]:
@@ -209,8 +219,10 @@ def _batch(time: Array, status: Array, strata: Array, order: Array, starts: Arra
         while high < len(order) and time[order[high]] == when and strata[order[high]] == where:
             if status[order[high]] == 0.0:
                 order[low], order[high] = order[high], order[low]
-                starts[count] = low
-                count, low = count + 1, low + 1
+                if low == 0 or status[order[low - 1]] != 0.0 or strata[order[low - 1]] != where:
+                    starts[count] = low
+                    count += 1
+                low += 1
             high += 1
         if low < high:
             starts[count] = low

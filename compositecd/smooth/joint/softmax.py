@@ -1,0 +1,117 @@
+"""The multinomial loss over all rows. Arrays have a row for each class."""
+
+import math
+
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array
+from compositecd.matrices.sparse import summed
+
+_BLOCK = 512  # Rows, whose scores stay in cache.
+
+
+@jit.record
+class Softmax(jit.Record):
+    y: Array
+    weights: Array
+    offset: Array
+    z: Array
+    pull: Array
+    chance: Array
+    """The probabilities at z."""
+    losses: Array
+    """By row, with its weight."""
+    top: Array
+    rest: Array
+    """Scratch by row, like `top`."""
+
+    coupled = True
+
+    @classmethod
+    def of(cls, y: Array, weights: Array, offset: Array, classes: int) -> "Softmax":
+        return cls(y, weights, offset, *np.empty((3, classes, len(y))), *np.empty((3, len(y))))
+
+    def copy(self) -> "Softmax":
+        own = self.z, self.pull, self.chance, self.losses, self.top, self.rest
+        return Softmax(self.y, self.weights, self.offset, *(each.copy() for each in own))
+
+    @jit.inline
+    def _rescore(self, low: int, high: int) -> None:
+        """Set `chance`, `pull` and `losses` from z. The inner loops run over rows, to vectorise."""
+        y, weights, z, pull, chance = self.y, self.weights, self.z, self.pull, self.chance
+        losses, top, rest = self.losses, self.top, self.rest
+        first, last = np.uint64(low), np.uint64(high)
+        for r in range(first, last):
+            top[r], rest[r] = z[0, r], 0.0
+        for k in range(1, len(z)):
+            for r in range(first, last):
+                top[r] = max(top[r], z[k, r])
+        for k in range(len(z)):
+            for r in range(first, last):
+                below = z[k, r] - top[r]
+                chance[k, r] = odds = math.exp(below if weights[r] > 0.0 else 0.0)
+                rest[r] += odds if y[r] != k else 0.0
+        for r in range(first, last):
+            own = np.uint64(y[r])
+            losses[r], top[r] = top[r] - z[own, r], chance[own, r]
+        for r in range(first, last):
+            loss = weights[r] * (losses[r] + math.log1p(rest[r] + (top[r] - 1.0)))
+            losses[r], top[r] = loss if weights[r] > 0.0 else 0.0, 1.0 / (rest[r] + top[r])
+        for k in range(len(z)):
+            for r in range(first, last):
+                odds, others = chance[k, r], rest[r]
+                chance[k, r] = odds * top[r]
+                # Unlike p − 1, the other classes' share is exact when it is tiny.
+                pull[k, r] = weights[r] * top[r] * (odds if y[r] != k else -others)
+
+    def score(self, tally: Array, low: int, high: int) -> None:
+        """Add to each class's row of `tally`: its sums of `pull`, loss and squared derivative."""
+        pull, classes = self.pull, len(self.z)
+        for start in range(low, high, _BLOCK):
+            stop = min(start + _BLOCK, high)
+            self._rescore(start, stop)
+            for r in range(np.uint64(start), np.uint64(stop)):
+                own, square = np.uint64(self.y[r]), 0.0
+                for k in range(classes):
+                    tally[own, k] += pull[k, r]
+                    square += pull[k, r] * pull[k, r]
+                tally[own, classes] += self.losses[r]
+                tally[own, classes + 1] += square / self.weights[r] if square != 0.0 else 0.0
+
+    def value(self) -> float:
+        return summed(self.losses)
+
+    def nudge(self, k: int, r: int, delta: float) -> None:
+        self._place(k, r, self.z[k, r] + delta)
+
+    def _place(self, k: int, r: int, z: float) -> None:
+        self.z[k, r] = z
+        self._rescore(r, r + 1)
+
+    def pull_towards(self, far: Array, t: float, k: int, r: int) -> float:
+        """`pull` at (1 − t)·z + t·far."""
+        own, odds = self.z[k, r] + t * (far[k, r] - self.z[k, r]), 0.0
+        for other in range(len(far)):
+            odds += np.exp(self.z[other, r] + t * (far[other, r] - self.z[other, r]) - own)
+        return self.weights[r] * (1.0 / odds - (k == self.y[r]))  # type: ignore[no-any-return]
+
+    def rise(self, k: int, r: int, delta: float) -> float:
+        if abs(delta) > 1.0:  # A probability that has rounded to 0 or 1 may come to matter.
+            before, old = self.losses[r], self.z[k, r]
+            self._place(k, r, old + delta)
+            after = self.losses[r]
+            self._place(k, r, old)
+            return after - before  # type: ignore[no-any-return]
+        weight = self.weights[r]
+        step = -delta if k == self.y[r] else delta
+        return weight * math.log1p(abs(self.pull[k, r]) / weight * math.expm1(step))  # type: ignore[no-any-return]
+
+    def bend(self, k: int, other: int, r: int) -> float:
+        if k == other == self.y[r]:
+            return -self.pull[k, r] * self.chance[k, r]  # type: ignore[no-any-return]
+        return self.weights[r] * self.chance[k, r] * ((k == other) - self.chance[other, r])  # type: ignore[no-any-return]
+
+    def bound(self, k: int, other: int) -> float:
+        """Böhning's bound on the Hessian, in units of ¼."""
+        return 2.0 * ((k == other) - 1.0 / len(self.z))
