@@ -1,8 +1,8 @@
 """One contestant's cross-validation, in its own process: `python -m benchmarks.cross_validators`.
 
 Its arguments are the contestant, a saved problem, and either `calibrate` or a setting, a tolerance
-and a number of threads. All contestants get the same folds and strengths, and end with a fit to
-all the rows. It prints one line of JSON.
+and the numbers of threads to try. All contestants get the same folds and strengths, and end with a
+fit to all the rows. It prints one line of JSON.
 """
 
 import importlib
@@ -14,14 +14,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.contestants import MODULES
+from benchmarks.contestants import MODULES, OURS
 from benchmarks.contestants.base import MANY, thread_pools
 from benchmarks.objectives import objective_values
 from benchmarks.problem import Problem
 
 FOLDS = 5
 ACCURACY = 1e-6
-REPEAT_FOR = 0.4  # Seconds.
+REPEAT_FOR, LONG_RUN = 0.4, 3.0  # Seconds.
 
 # cv.glmnet runs folds through foreach. This backend forks, as the package doMC does.
 _CV_GLMNET = """
@@ -125,7 +125,7 @@ def _glmnet(adapter, setting, tol, threads):
     return seconds, int(best)
 
 
-_RUNS = {"compositecd": _ours, "scikit-learn": _scikit_learn, "celer": _celer, "adelie": _adelie}
+_RUNS = {OURS: _ours, "scikit-learn": _scikit_learn, "celer": _celer, "adelie": _adelie}
 
 
 def _once(name, adapter, *configuration):
@@ -136,14 +136,17 @@ def _once(name, adapter, *configuration):
     return time.perf_counter() - start, best
 
 
-def measure(name, adapter, setting, tol, threads):
+def measure(name, adapter, setting, tol, thread_counts):
     """The least time of a few runs, and the position of the strength that was chosen."""
     adapter.compile(setting)
-    runs = [_once(name, adapter, setting, tol, threads)]
-    if name == "compositecd" or runs[0][0] < 5 * REPEAT_FOR:  # It may be mostly imports.
-        runs = runs[:0]
-    while not runs or sum(seconds for seconds, _ in runs) < REPEAT_FOR:
-        runs.append(_once(name, adapter, setting, tol, threads))
+    runs = []
+    for threads in thread_counts:
+        # A first run that is short may be mostly imports or starting threads.
+        own = [_once(name, adapter, setting, tol, threads)]
+        repeats = name == OURS or own[0][0] < LONG_RUN
+        while repeats and sum(seconds for seconds, _ in own[1:]) < REPEAT_FOR:
+            own.append(_once(name, adapter, setting, tol, threads))
+        runs += own
     return dict(zip(("seconds", "best"), min(runs), strict=True))
 
 
@@ -160,17 +163,17 @@ def calibrate(adapter, least):
             if (objective_values(problem, *adapter.solution(fitted)) / least - 1 <= ACCURACY).all():
                 found.append((seconds, setting, tol))
                 break
-    return dict(zip(("setting", "tol"), min(found)[1:], strict=True))
+    return dict(zip(("seconds", "setting", "tol"), min(found), strict=True))
 
 
-def main(name, folder, setting, tol=None, threads=None):
+def main(name, folder, setting, tol=None, *threads):
     warnings.simplefilter("ignore")
     module = importlib.import_module(f"benchmarks.contestants.{MODULES[name]}")
     adapter = module.Adapter(Problem.load(Path(folder) / "problem"))
     if setting == "calibrate":
         answer = calibrate(adapter, np.load(Path(folder) / "least.npy"))
     else:
-        answer = measure(name, adapter, setting, float(tol), int(threads))
+        answer = measure(name, adapter, setting, float(tol), map(int, threads))
     print(json.dumps(answer))
 
 

@@ -223,7 +223,7 @@ def test_fit_and_predict_do_not_copy_x(form):
     rng = np.random.default_rng(0)
     values = rng.standard_normal((500, 2000))
     table, y = form(values), values[:, 0] + rng.standard_normal(500)
-    ours.Lasso(0.3).fit(table, y)
+    ours.Lasso(0.3).fit(table, y).predict(table)
     tracemalloc.start()
     model = ours.Lasso(0.3).fit(table, y)
     model.predict(table)
@@ -275,7 +275,7 @@ def test_wide_ridge_is_solved_among_the_rows(classes, fit_intercept, monkeypatch
         fitting, "solve", lambda *a, **k: solved.append(cd.solve(*a, **k)) or solved[-1]
     )
     model = ours.LogisticRegression(fit_intercept=fit_intercept, tol=1e-10)
-    peer = linear_model.LogisticRegression(fit_intercept=fit_intercept, **EXACT)
+    peer = linear_model.LogisticRegression(fit_intercept=fit_intercept, solver="newton-cg", **EXACT)
     assert_same_fit(model.fit(wide, y, WEIGHTS[:30]), peer.fit(wide, y, WEIGHTS[:30]), atol=1e-3)
     assert [result.nit for result in solved] == [0]
 
