@@ -273,6 +273,14 @@ def test_a_wrong_prox_is_named_by_the_sum_and_by_the_check(prox):
         check_penalty(wrong)
 
 
+def test_a_prox_that_is_wrong_on_one_coordinate_is_named():
+    def prox(v, step, i):
+        return 0.0 if i == 1 else v - min(max(v, -step), step)
+
+    with pytest.raises(ValueError, match=r"Mine\.prox\(.*, 1\) returns 0"):
+        cd.LinearModel(A, B) + part(cd.Penalty, value=lambda x, i: abs(x), prox=prox)
+
+
 def test_a_wrong_group_prox_is_named():
     @attrs.frozen
     class Wrong(Largest):

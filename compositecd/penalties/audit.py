@@ -11,6 +11,11 @@ from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.blocks import Partition, combine, inner, times
 
+_DEEP = 1.7e-6 * 6.0 ** np.arange(1, 15)  # The lengths of v to try, in a few places.
+_BROAD = np.array([0.7, -4e3])  # And in many.
+_MOST_PLACES = 1024
+_MOST_SIZES = 8
+
 
 @attrs.frozen(eq=False)
 class _Nonconvex(jit.Part):
@@ -36,54 +41,70 @@ class _Nonconvex(jit.Part):
 
 def audited(penalty: Any, size: int) -> Any:
     """The penalty, marked if it is nonconvex. Raises if its prox is wrong."""
-    return _audit(penalty, [(1.0, 0), (-1.0, 0), (1.0, size - 1), (-1.0, size // 2)])
+    rays = [(1.0, 0), (-1.0, 0), (1.0, size - 1), (-1.0, size // 2)]
+    return _audit(penalty, rays, [(1.0, np.arange(size))])
 
 
 def audited_group(penalty: Any, blocks: Partition) -> Any:
-    sizes = [(len(blocks.block(i)), i) for i in (0, blocks.n - 1)]
-    return _audit(penalty, [(np.cos(np.arange(1.0, size + 1)), i) for size, i in sizes])
+    def direction(size: int) -> Array:
+        return np.cos(np.arange(1.0, size + 1))
+
+    sizes = np.diff(blocks.starts)
+    rays = [(direction(sizes[i]), i) for i in (0, blocks.n - 1)]
+    alike = [(direction(k), np.flatnonzero(sizes == k)) for k in np.unique(sizes)[:_MOST_SIZES]]
+    return _audit(penalty, rays, alike)
 
 
-def _audit(penalty: Any, rays: list[tuple[Any, int]]) -> Any:
-    name = type(penalty).__name__
+def _audit(penalty: Any, rays: list[tuple[Any, int]], sweeps: list[tuple[Any, Array]]) -> Any:
+    """Each ray is a direction and one i to probe in depth. A sweep tries its own at many."""
+    compiled = penalty.compiled
+    most = _MOST_PLACES if compiled else _MOST_PLACES // 64
+    probes = [(ray, np.array([i]), _DEEP if compiled else _DEEP[1::2]) for ray, i in rays]
+    probes += [(ray, at[:: math.ceil(len(at) / most)].copy(), _BROAD) for ray, at in sweeps]
     convex = penalty.convex
     with np.errstate(all="ignore"):
-        for direction, i in rays:
-            bent, length, step = _inspect(penalty, direction, i, penalty.exact)
+        for direction, places, lengths in probes:
+            bent, i, length, step = _inspect(penalty, direction, places, lengths, penalty.exact)
             convex = convex and not bent
             if step:
-                v = length * direction
-                x = penalty.prox(copy.copy(v), step, i)
-                if penalty.value(x, i) == math.inf:
-                    raise ValueError(
-                        f"{name}.prox({v}, {step:g}, {i}) returns {x}, where {name}.value is "
-                        "infinite; if that is rounding error, give value's test a little slack"
-                    )
-                raise ValueError(
-                    f"{name}.prox({v}, {step:g}, {i}) returns {x}, which "
-                    f"does not minimise {name}.value(x, {i}) + (x - v)²/(2·step); "
-                    "compositecd.testing.check_penalty tests it further"
-                )
+                raise ValueError(_complaint(penalty, length * direction, step, i))
     if not (convex or penalty.exact):
-        raise TypeError(f"{name} is not convex, so it must define prox")
+        raise TypeError(f"{type(penalty).__name__} is not convex, so it must define prox")
     return penalty if convex or not penalty.convex else _Nonconvex(penalty)
 
 
+def _complaint(penalty: Any, v: Any, step: float, i: int) -> str:
+    name, x = type(penalty).__name__, penalty.prox(copy.copy(v), step, i)
+    call = f"{name}.prox({v}, {step:g}, {i}) returns {x}"
+    if penalty.value(x, i) == math.inf:
+        return (
+            f"{call}, where {name}.value is infinite; if that is rounding error, give value's "
+            "test a little slack"
+        )
+    return (
+        f"{call}, which does not minimise {name}.value(x, {i}) + (x - v)²/(2·step); "
+        "compositecd.testing.check_penalty tests it further"
+    )
+
+
 @jit.kernel
-def _inspect(penalty: Any, direction: Any, i: int, has_prox: bool) -> tuple[bool, float, float]:
-    """Whether it is concave along the ray, and a length and step where its prox fails, or zeros."""
+def _inspect(
+    penalty: Any, direction: Any, places: Array, lengths: Array, has_prox: bool
+) -> tuple[bool, int, float, float]:
+    """Whether it is concave along the ray, and the i, length and step (or 0) of a bad prox."""
     bent = False
-    length = 1.7e-6
-    for k in range(14 if penalty.compiled else 7):
-        length *= 6.0 if penalty.compiled else 36.0
-        v = times(direction, length)
-        low, high = penalty.value(times(v, 0.0), i), penalty.value(times(v, 2.0), i)
-        slack = 1e-9 * (abs(low) + abs(high)) + 1e-14
-        bent = bent or penalty.value(v, i) > 0.5 * (low + high) + slack
-        step = 0.37 * 5.0 ** (k % 3 - 1)
-        if has_prox and not _minimises(penalty, penalty.prox(times(v, 1.0), step, i), v, step, i):
-            return bent, length, step
-    return bent, 0.0, 0.0
+    for place in places:
+        i = int(place)
+        for k in range(len(lengths)):
+            length, step = float(lengths[k]), 0.37 * 5.0 ** (k % 3 - 1)
+            v = times(direction, length)
+            low, high = penalty.value(times(v, 0.0), i), penalty.value(times(v, 2.0), i)
+            slack = 1e-9 * (abs(low) + abs(high)) + 1e-14
+            bent = bent or penalty.value(v, i) > 0.5 * (low + high) + slack
+            if has_prox:
+                if not _minimises(penalty, penalty.prox(times(v, 1.0), step, i), v, step, i):
+                    return bent, i, length, step
+    return bent, 0, 0.0, 0.0
 
 
 def _minimises(penalty: Any, x: Array, v: Array, step: float, i: int) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, brief
-from compositecd.blocks import indices, partition
+from compositecd.blocks import Partition, indices, partition
 from compositecd.domain import guard_methods
 from compositecd.penalties import numeric
 from compositecd.penalties.audit import audited, audited_group
@@ -27,13 +27,12 @@ class Penalty(jit.Part):
 
     convex: ClassVar[bool] = True
     """False for a nonconvex penalty, which must write `prox`. A spot check also looks for this."""
+    proportional: ClassVar[bool] = False
+    """Whether a multiple of it is itself at that multiple of `strength`, which speeds up paths."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         guard_methods(cls)
-
-    proportional: ClassVar[bool] = False
-    """Whether a multiple of it is itself at that multiple of `strength`, which speeds up paths."""
 
     def value(self, x: float, i: int) -> float:
         """hᵢ(x), or infinity where x is not allowed."""
@@ -56,9 +55,8 @@ class Penalty(jit.Part):
         if type(self).value is Penalty.value:
             raise TypeError(f"{type(self).__name__} must define value(x, i)")
         size = math.prod(shape)
-        return Expansion(
-            size, scalars=((self if jit.is_builtin(self) else audited(self, size), None),)
-        )
+        term = self if jit.is_builtin(self) else audited(self, size)
+        return Expansion(size, scalars=((term, None),))
 
     @property
     def exact(self) -> bool:
@@ -91,9 +89,11 @@ class GroupPenalty(Penalty):
     groups: Any
 
     def value(self, x: Any, i: int) -> float:
+        """The penalty of group i, whose entries are x."""
         raise NotImplementedError("a group penalty must define value(x, i)")
 
     def prox(self, v: Any, step: float, i: int) -> Any:
+        """The x that minimises value(x, i) + ‖x − v‖²/(2·step)."""
         raise NotImplementedError("a group penalty must define prox(v, step, i)")
 
     def derivatives(self, x: Array, i: int, gradient: Array, hessian: Array) -> bool:
@@ -112,7 +112,7 @@ class GroupPenalty(Penalty):
             raise ValueError(f"{name} needs groups: a size, labels or lists of indices")
         rows = partition(f"{name}'s groups", 1 if self.groups is None else self.groups, shape[0])
         width = math.prod(shape[1:])
-        blocks = type(rows)(_entries(rows.members, width), rows.starts * width)
+        blocks = Partition(_entries(rows.members, width), rows.starts * width)
         term = self if jit.is_builtin(self) else audited_group(self, blocks)
         return Expansion(math.prod(shape), groups=((term, blocks),))
 
@@ -166,14 +166,3 @@ class On(Penalty):
 def _entries(rows: Array, width: int) -> Array:
     """The flat positions of these rows of a matrix."""
     return np.ravel(rows[:, None] * width + np.arange(width))
-
-
-def per_coordinate(name: str, values: Array, shape: tuple[int, ...]) -> Array:
-    """A parameter as one entry, or one for each entry of x. A vector gives one for each row."""
-    if values.ndim == 0:
-        return values.reshape(1)
-    if values.shape == shape or values.shape == (math.prod(shape),):
-        return values.ravel()
-    if values.shape == shape[:1]:
-        return np.repeat(values, math.prod(shape[1:]))
-    raise ValueError(f"{name} has shape {values.shape}, but applies to an x of shape {shape}")

@@ -6,11 +6,19 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array, brief, numeric, read_only, require_finite, within
-from compositecd.penalties.base import Penalty, per_coordinate
+from compositecd.arrays import Array, within
+from compositecd.penalties.base import Penalty
 from compositecd.penalties.separable import LOWER, UPPER, shrink
 from compositecd.penalties.terms import Expansion
-from compositecd.penalties.weights import SAME_ARRAY, holding, scaled, weight, weights_field
+from compositecd.penalties.weights import (
+    array_field,
+    holding,
+    owned,
+    per_coordinate,
+    scaled,
+    weight,
+    weights_field,
+)
 
 
 class _Tabulated(Penalty):
@@ -49,8 +57,7 @@ class _Elastic(_Tabulated):
     def table(self, shape: tuple[int, ...]) -> Array:
         if self.weights is None:
             return np.array([[*self.levels(), -math.inf, math.inf]])
-        name = f"{type(self).__name__}'s weights"
-        table, weights = holding(per_coordinate(name, self.weights, shape))
+        table, weights = holding(self, shape)
         table[:, :LOWER] = np.outer(weights, self.levels())
         return table
 
@@ -91,13 +98,12 @@ class ElasticNet(_Elastic):
 
 def _bound(name: str, absent: float) -> Any:
     def convert(value: Any) -> Array:
-        bound = np.array(numeric(name, absent if value is None else value), float, order="C")
-        require_finite(name, bound, infinite=True)
+        bound = owned(name, absent if value is None else value)
         if (bound == -absent).any():
             raise ValueError(f"{name} cannot be {-absent}")
-        return read_only(bound)
+        return bound
 
-    return attrs.field(default=absent, converter=convert, repr=brief, eq=SAME_ARRAY, hash=False)
+    return array_field(absent, convert)
 
 
 @attrs.frozen

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from compositecd.arrays import within
-from compositecd.penalties.base import Penalty, per_coordinate
+from compositecd.penalties.base import Penalty
 from compositecd.penalties.terms import Expansion
 from compositecd.penalties.weights import holding, weight, weights_field
 
@@ -54,8 +54,7 @@ class _Folded(Penalty):
     def expand(self, shape: tuple[int, ...]) -> Expansion:
         if self.weights is None:
             return super().expand(shape)
-        name = f"{type(self).__name__}'s weights"
-        table, weights = holding(per_coordinate(name, self.weights, shape))
+        table, weights = holding(self, shape)
         finite = attrs.evolve(self, weights=weights)  # type: ignore[misc]
         return Expansion(math.prod(shape), table, scalars=((finite, None),))
 

@@ -16,7 +16,7 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.blocks import Partition
-from compositecd.penalties import numeric
+from compositecd.penalties.combined import one_group_term, one_scalar_term
 from compositecd.penalties.separable import (
     L1,
     L2,
@@ -52,11 +52,10 @@ class Expansion:
                 f"lower {table[i, LOWER]:g} is above upper {table[i, UPPER]:g}"
             )
         groups = self.groups + other.groups
-        if (
-            len(groups) > 1
-            and np.bincount(np.concatenate([b.members for _, b in groups])).max() > 1
-        ):
-            raise ValueError("two group penalties share a coordinate, so h is not separable")
+        if self.groups and other.groups:
+            members = np.concatenate([blocks.members for _, blocks in groups])
+            if np.bincount(members).max() > 1:
+                raise ValueError("two group penalties share a coordinate, so h is not separable")
         return Expansion(self.size, table, self.scalars + other.scalars, groups)
 
     def placed(self, where: Array, size: int) -> Expansion:
@@ -81,7 +80,7 @@ class Expansion:
 
     @property
     def nonnegative(self) -> bool:
-        return not (self.scalars or self.groups) or all(map(jit.is_builtin, self.parts))
+        return all(map(jit.is_builtin, self.parts))
 
     @property
     def allows_zero(self) -> bool:
@@ -100,9 +99,8 @@ class Expansion:
 
     @property
     def differentiable(self) -> bool:
-        return not self.parts and bool(
-            (self.table[:, [L1, LOWER, UPPER]] == _NOTHING[0, [L1, LOWER, UPPER]]).all()
-        )
+        kinks = [L1, LOWER, UPPER]
+        return not self.parts and bool((self.table[:, kinks] == _NOTHING[:, kinks]).all())
 
     def bind(self, scale: Array | None) -> Terms | GroupTerms:
         """The terms for one solve, on coordinates that are x times `scale`.
@@ -113,15 +111,12 @@ class Expansion:
         if scale is not None and np.isfinite(table[:, LOWER:]).any():
             table = np.broadcast_to(table, (self.size, 4)).copy()
             table[:, LOWER:] *= scale[:, None]
-        extra, exact = self._scalar()
-        terms = Terms(self.size, table, extra, exact)
-        if not self.groups:
-            return terms
-        (penalty, blocks), *others = self.groups
-        for other, more in others:
-            penalty = _GroupPair(penalty, other, blocks.n)
-            starts = np.append(blocks.starts, blocks.starts[-1] + more.starts[1:])
-            blocks = Partition(np.append(blocks.members, more.members), starts)
+        terms = Terms(self.size, table, *one_scalar_term(self.scalars, self.size))
+        return self._grouped(terms) if self.groups else terms
+
+    def _grouped(self, terms: Terms) -> GroupTerms:
+        table, extra = terms.table, terms.extra
+        penalty, blocks = one_group_term(self.groups)
         rows = table if len(table) == 1 else table[blocks.members]
         beside = extra is not None or bool((rows != _NOTHING).any())
         if beside and not self.convex:
@@ -130,37 +125,13 @@ class Expansion:
             )
         # A ridge that is equal throughout folds into the group's prox; nothing else does.
         ridge = float(rows[0, L2])
-        folds = extra is None and bool((rows == _NOTHING + [0, ridge, 0, 0]).all())  # noqa: RUF005
+        folds = extra is None and bool((rows == [0.0, ridge, -math.inf, math.inf]).all())
         group = np.full(self.size, -1)
         group[blocks.members] = np.repeat(np.arange(blocks.n), np.diff(blocks.starts))
         known = folds and self.convex and all(jit.is_builtin(term) for term, _ in self.groups)
         radii = np.concatenate([t.radii(b.n) if known else -np.ones(b.n) for t, b in self.groups])
         ridge = ridge if folds else -1.0
-        return GroupTerms(terms, penalty, blocks, group, ridge, radii, exact and folds)
-
-    def _scalar(self) -> tuple[Any, bool]:
-        """The other scalar terms as one, and whether its prox is exact."""
-        combined, exact = None, True
-        covered = np.zeros(self.size if len(self.scalars) > 1 else 0, bool)
-        for term, position in self.scalars:
-            exact = exact and term.exact
-            here = True if position is None or not len(covered) else position >= 0
-            shape = _Placed if term.convex else _PlacedNonconvex
-            placed = term if position is None else shape(term, position)
-            if combined is None:
-                combined = placed
-            elif (covered & here).any():
-                if not (combined.convex and term.convex):
-                    raise ValueError(
-                        "a nonconvex penalty can share its coordinates only with L1, L2, "
-                        "ElasticNet and bounds; write the sum as one Penalty with its own prox"
-                    )
-                combined, exact = _Overlap(combined, placed), False
-            else:
-                pair = _Apart if combined.convex and term.convex else _ApartNonconvex
-                combined = pair(combined, placed, covered.copy())
-            covered |= here
-        return combined, exact
+        return GroupTerms(terms, penalty, blocks, group, ridge, radii, terms.exact and folds)
 
 
 def view(terms: Terms | GroupTerms, size: int) -> Separable | Grouped:
@@ -169,87 +140,3 @@ def view(terms: Terms | GroupTerms, size: int) -> Separable | Grouped:
         return Separable(terms, np.arange(size), size, 1.0)
     units = terms.blocks.completed(size)
     return Grouped(terms, Separable(terms.scalar, np.arange(size), size, 1.0), units, units.n)
-
-
-@attrs.frozen(eq=False)
-class _Placed(jit.Part):
-    term: Any
-    position: Array
-
-    convex = True
-
-    def value(self, x: float, i: int) -> Any:
-        return self.term.value(x, self.position[i]) if self.position[i] >= 0 else 0.0
-
-    def prox(self, v: float, step: float, i: int) -> Any:
-        return self.term.prox(v, step, self.position[i]) if self.position[i] >= 0 else v
-
-    def slopes(self, x: float, i: int) -> Any:
-        if self.position[i] < 0:
-            return 0.0, 0.0
-        left, right = self.term.slopes(x, self.position[i])
-        return float(left), float(right)
-
-
-class _PlacedNonconvex(_Placed):
-    convex = False
-
-
-@attrs.frozen(eq=False)
-class _Apart(jit.Part):
-    left: Any
-    right: Any
-    is_left: Array
-
-    convex = True
-
-    def value(self, x: float, i: int) -> Any:
-        return self.left.value(x, i) if self.is_left[i] else self.right.value(x, i)
-
-    def prox(self, v: float, step: float, i: int) -> Any:
-        return self.left.prox(v, step, i) if self.is_left[i] else self.right.prox(v, step, i)
-
-    def slopes(self, x: float, i: int) -> Any:
-        return self.left.slopes(x, i) if self.is_left[i] else self.right.slopes(x, i)
-
-
-class _ApartNonconvex(_Apart):
-    convex = False
-
-
-@attrs.frozen(eq=False)
-class _Overlap(jit.Part):
-    left: Any
-    right: Any
-
-    convex = True
-
-    def value(self, x: float, i: int) -> Any:
-        return self.left.value(x, i) + self.right.value(x, i)
-
-    def prox(self, v: float, step: float, i: int) -> float:
-        return numeric.prox(self, v, step, i)
-
-    def slopes(self, x: float, i: int) -> Any:
-        a, b = self.left.slopes(x, i), self.right.slopes(x, i)
-        return float(a[0] + b[0]), float(a[1] + b[1])
-
-
-@attrs.frozen(eq=False)
-class _GroupPair(jit.Part):
-    left: Any
-    right: Any
-    count: int
-
-    def value(self, x: Array, i: int) -> Any:
-        return self.left.value(x, i) if i < self.count else self.right.value(x, i - self.count)
-
-    def prox(self, v: Array, step: float, i: int) -> Any:
-        if i < self.count:
-            return self.left.prox(v, step, i)
-        return self.right.prox(v, step, i - self.count)
-
-    def derivatives(self, x: Array, i: int, gradient: Array, hessian: Array) -> Any:
-        if i < self.count:
-            return self.left.derivatives(x, i, gradient, hessian)
-        return self.right.derivatives(x, i - self.count, gradient, hessian)

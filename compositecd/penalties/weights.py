@@ -1,6 +1,7 @@
-"""Per-coordinate and per-group weights, from 0 (free) to infinity (held at zero)."""
+"""Array parameters of penalties, such as weights from 0 (free) to infinity (held at zero)."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -9,21 +10,30 @@ import numpy as np
 from compositecd.arrays import Array, brief, numeric, read_only, require_finite
 from compositecd.penalties.separable import LOWER, UPPER
 
-SAME_ARRAY = attrs.cmp_using(np.array_equal, require_same_type=False)
+
+def owned(name: str, value: Any) -> Array:
+    """A private copy of a parameter, so that a penalty is a frozen value. It may be infinite."""
+    array = np.array(numeric(name, value), float, order="C")
+    require_finite(name, array, infinite=True)
+    return read_only(array)
 
 
-def _convert(value: Any) -> Array | None:
+def array_field(default: Any, converter: Callable[[Any], Any]) -> Any:
+    same = attrs.cmp_using(np.array_equal, require_same_type=False)
+    return attrs.field(default=default, converter=converter, repr=brief, eq=same, hash=False)
+
+
+def _weights(value: Any) -> Array | None:
     if value is None:
         return None
-    weights = np.array(numeric("the penalty's weights", value), dtype=float, order="C")
-    require_finite("the penalty's weights", weights, infinite=True)
+    weights = owned("the penalty's weights", value)
     if weights.ndim == 0 or (weights < 0).any():
         raise ValueError("the penalty's weights must be an array with no negative entries")
-    return read_only(weights)
+    return weights
 
 
 def weights_field() -> Any:
-    return attrs.field(default=None, converter=_convert, repr=brief, eq=SAME_ARRAY, hash=False)
+    return array_field(None, _weights)
 
 
 def weight(weights: Any, i: int) -> float:
@@ -40,8 +50,20 @@ def scaled(weight: float, value: float) -> float:
     return 0.0 if value == 0.0 else weight * value
 
 
-def holding(weights: Array) -> tuple[Array, Array]:
+def per_coordinate(name: str, values: Array, shape: tuple[int, ...]) -> Array:
+    """A parameter as one entry, or one for each entry of x. A vector gives one for each row."""
+    if values.ndim == 0:
+        return values.reshape(1)
+    if values.shape == shape or values.shape == (math.prod(shape),):
+        return values.ravel()
+    if values.shape in (shape[:1], (shape[0], 1)):
+        return np.repeat(values, math.prod(shape[1:]))
+    raise ValueError(f"{name} has shape {values.shape}, but applies to an x of shape {shape}")
+
+
+def holding(penalty: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Split off infinite weights: a table whose bounds hold those at zero, and finite weights."""
+    weights = per_coordinate(f"{type(penalty).__name__}'s weights", penalty.weights, shape)
     held = np.isinf(weights)
     table = np.zeros((len(weights), 4))
     table[:, LOWER], table[:, UPPER] = np.where(held, 0.0, -math.inf), np.where(held, 0.0, math.inf)
