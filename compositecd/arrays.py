@@ -21,19 +21,28 @@ def numeric(name: str, value: Any) -> Array:
     """`value` as an array of real numbers, not copied if it already is one."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries: fill them or drop them")
+    if value is None:
+        raise ValueError(f"{name} must be an array of numbers, not None")
     if hasattr(type(value), "collect"):
         raise ValueError(f"{name} is a lazy frame: pass {name}.collect()")
+    if hasattr(value, "toarray"):
+        raise ValueError(f"{name} cannot be sparse: pass {name}.toarray()")
     try:
         array = np.asarray(value)
         if array.dtype.kind == "O" and hasattr(value, "isna"):  # pandas' NA is not a float.
             array = np.where(value.isna(), np.nan, array)
         if array.dtype.kind == "O" and not any(isinstance(each, str) for each in array.flat):
             array = array.astype(float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold real numbers, not {array.dtype.name} values")
+    require_real(name, array.dtype)
     return array
+
+
+def require_real(name: str, dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in "biuf":
+        what = "text" if dtype.kind in "OSU" else f"{dtype.name} values"
+        raise ValueError(f"{name} must hold real numbers, not {what}")
 
 
 def require_finite(name: str, array: Array, *, infinite: bool = False) -> None:
@@ -55,6 +64,14 @@ def vector(name: str, value: Any, length: int | None = None, of: str = "") -> Ar
         raise ValueError(f"{name} has {len(array)} entries, but there are {length} {of}")
     require_finite(name, array)
     return read_only(np.ascontiguousarray(array, dtype=float))
+
+
+def row_weights(name: str, value: Any, rows: int) -> Array:
+    """A weight for each row, none negative."""
+    weights = vector(name, value, rows, "rows in X")
+    if weights.min() < 0:
+        raise ValueError(f"{name} cannot be negative, but row {weights.argmin()}'s is")
+    return weights
 
 
 def read_only(array: Array) -> Array:
@@ -87,6 +104,12 @@ def count(name: str, value: Any, low: int = 1) -> int:
     if isinstance(value, bool) or number(name, value, low) != int(value):
         raise ValueError(f"{name} must be a whole number, not {value!r}")
     return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def within(low: float = -math.inf, high: float = math.inf, *, strict: bool = False) -> Any:

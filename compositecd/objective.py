@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import attrs
+import numpy as np
 
 from compositecd import jit
 from compositecd.penalties.base import NoPenalty, Penalty
@@ -39,10 +40,11 @@ class Objective:
     def __call__(self, x: Any, intercept: Any = None) -> float:
         """f at x, or infinity outside the penalty's bounds."""
         jit.notice_edits()
-        oracle = self.smooth.oracle(Workers())
-        point = oracle.encode(x, intercept, "x")
-        penalty = view(self.expand().bind(oracle.scale), oracle.size)
-        return oracle.value(point) + penalty.total(point)
+        with np.errstate(all="ignore"):  # An oracle first looks at x = 0, where g may be infinite.
+            oracle = self.smooth.oracle(Workers())
+            point = oracle.encode(x, intercept, "x")
+            penalty = view(self.expand().bind(oracle.scale), oracle.size)
+            return oracle.value(point) + penalty.total(point)
 
     def __add__(self, other: Objective | Penalty) -> Objective:
         if isinstance(other, Objective):

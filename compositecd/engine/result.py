@@ -20,11 +20,17 @@ class Status(enum.Enum):
     """Why a solve ended."""
 
     CONVERGED = "converged"
+    """The answer is certified to `tol`, on all coordinates."""
     OUT_OF_BUDGET = "out of budget"
+    """`max_epochs`, `max_updates` or `max_time` ran out first."""
     STALLED = "stalled"
+    """f stopped falling before the answer could be certified."""
     DIVERGED = "diverged"
+    """f rose, or the numbers left the range of floats."""
     NO_MINIMISER = "no minimiser"
+    """f keeps falling as x runs off to infinity."""
     STOPPED = "stopped by the user"
+    """By Ctrl-C, or by a callback that raised StopIteration."""
 
     def __str__(self) -> str:
         return self.value
@@ -120,6 +126,7 @@ class Result:
 
     @property
     def success(self) -> bool:
+        """Whether the status is `CONVERGED`."""
         return self.status is Status.CONVERGED
 
     def summary(self, top: int = 10) -> tables.Summary:
@@ -144,7 +151,7 @@ class Result:
                 "gap": self.gap if self.gap is None else f"{self.gap:.2g}",
                 "optimality": f"{self.optimality:.2g}",
                 "x": f"{self.x.ravel()}  ({np.count_nonzero(self.x)} of {self.x.size} nonzero)",
-                "intercept": np.round(self.intercept, 6),
+                "intercept": " ".join(f"{each:.6g}" for each in np.ravel(self.intercept)),
                 "nit": self.nit,
                 "method": self.method,
             } | ({"trips": self.round_trips} if self.round_trips else {})

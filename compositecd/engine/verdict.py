@@ -1,5 +1,7 @@
 """From the last certificate to a status and its message."""
 
+import math
+
 from compositecd.engine.certificate import Certificate
 from compositecd.engine.monitor import Stop
 from compositecd.engine.problem import Problem
@@ -14,10 +16,13 @@ def judge(
     met = certificate.distance(tol) <= 1
     reason = None if interrupted else problem.escape(certificate)
     if reason is not None:
-        advice = (
-            "Add a penalty or bounds." if "Q is" not in reason else "Add L2 or bounds, or mend Q."
-        )
+        advice = "Check the data, or add L2 or bounds."
         return Status.NO_MINIMISER, f"f has no minimiser: {reason}. {advice}"
+    if met and certificate.rounding == math.inf:  # Any gap is within that.
+        return Status.DIVERGED, (
+            "Diverged: x is too large to be checked in floating point; rescale the data, or "
+            "start nearer to zero."
+        )
     sign = "≤" if met else ">"
     if certificate.gap is None:
         evidence = f"optimality residual {certificate.residual:.2g} {sign} tol = {tol:.2g}"

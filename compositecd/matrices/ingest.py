@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from compositecd.arrays import Array, numeric, read_only
+from compositecd.arrays import Array, numeric, read_only, require_real
 from compositecd.matrices.base import Matrix
 from compositecd.matrices.dense import ColumnMajor, RowMajor
 from compositecd.matrices.frames import column_names, frame_values, is_frame
@@ -26,17 +26,28 @@ def as_table(name: str, X: Any, *, check: bool = True) -> Any:
     names = column_names(X) if check else None
     if is_frame(X):
         X = frame_values(name, X)
-    if not is_sparse(X):
+    if is_sparse(X):
+        require_real(name, X.dtype)
+    else:
         X = numeric(name, X)
-    elif X.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold real numbers, not {X.dtype.name} values")
     if X.ndim != 2:
         raise ValueError(f"{name} must be two-dimensional, but has shape {X.shape}")
     if 0 in X.shape:
         raise ValueError(f"{name} is empty: its shape is {X.shape}")
+    if check and is_sparse(X) and X.format == "csr":  # SciPy's conversions trust the indices.
+        _require_indices_inside(name, X)
     if check and X.size <= _SMALL:
         require_finite_entries(name, X, names)
     return X
+
+
+def _require_indices_inside(name: str, X: Any) -> None:
+    indices = X.indices[: X.nnz]
+    limit = X.shape[1 if X.format == "csr" else 0]
+    unsigned = indices.view(f"u{indices.itemsize}")  # So that one pass also finds negative ones.
+    if len(indices) and unsigned.max() >= limit:
+        stray = indices[unsigned.argmax()]
+        raise ValueError(f"{name} stores the index {stray}, which is outside its shape {X.shape}")
 
 
 def require_finite_entries(name: str, X: Any, names: list[Any] | None = None) -> None:
@@ -85,8 +96,8 @@ def as_matrix(X: Any) -> Matrix:
 
 def repaired(X: Any) -> Matrix:
     """A sparse X whose indices are unsorted or repeated, as a well-formed copy."""
-    copy = X.tocsc().astype(float, copy=True)
-    copy.check_format()
+    copy = X.tocsc(copy=True)
+    _require_indices_inside("X", copy)
     copy.has_canonical_format = copy.has_sorted_indices = False
     copy.sum_duplicates()
     return _sparse(copy)

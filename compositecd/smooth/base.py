@@ -136,7 +136,7 @@ class SmoothSum(Prepared):
 
     def oracle(self, workers: Workers) -> Oracle:
         terms = list(self.terms)
-        for kind in {type(term) for _, term in terms}:
+        for kind in dict.fromkeys(type(term) for _, term in terms):
             alike = [each for each in terms if type(each[1]) is kind]
             if len(alike) > 1 and (merged := kind.merged(alike)) is not None:
                 terms = [(1.0, merged), *(each for each in terms if type(each[1]) is not kind)]

@@ -26,6 +26,7 @@ class Spectrum:
 
     def rays(self, point: Array, linear: Array) -> Iterator[Array]:
         """Directions along which the quadratic may fall without limit."""
+        point = point / (np.abs(point).max() or 1.0)  # It may be too far out to square.
         yield point
         yield np.ones(len(point))
         yield -np.ones(len(point))

@@ -18,10 +18,13 @@ class TableOracle(Oracle):
 
     def attach(self, data: Data, table: Table) -> None:
         self.data, self.table = data, table
-        self.shape, self.width = (data.X.shape[1], *data.outputs), math.prod(data.outputs)
+        self.shape, self.width = data.shape, math.prod(data.outputs)
         self.intercepts, self.names = data.intercept * self.width, data.names
         if data.standardize:
             self.scale = np.repeat(1.0 / table.design.columns.scale[: self.shape[0]], self.width)
+
+    def repetition(self) -> float:
+        return self.data.observations / len(self.data.weights)
 
     def encode(self, x: Any, intercept: Any, name: str) -> Array:
         if self.data.outputs and np.shape(intercept) not in ((), self.data.outputs):

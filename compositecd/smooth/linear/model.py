@@ -6,14 +6,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array, brief, numeric, read_only, require_finite, vector
+from compositecd.arrays import brief, flag
 from compositecd.matrices import tiles
 from compositecd.matrices.chunks import is_dask, is_streamed
-from compositecd.matrices.frames import column_names, require_aligned
-from compositecd.matrices.ingest import as_table, is_plain
+from compositecd.matrices.frames import require_aligned
+from compositecd.matrices.ingest import is_plain
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.joint.tasks import TasksOracle
-from compositecd.smooth.linear.data import Data
+from compositecd.smooth.linear.data import Data, joins
 from compositecd.smooth.linear.oracle import LinearOracle
 from compositecd.smooth.linear.streamed.inputs import Inputs
 from compositecd.smooth.linear.streamed.oracle import NO_COLUMNS, StreamedOracle
@@ -48,14 +48,11 @@ class LinearModel(Prepared):
         if not isinstance(self.loss, Loss):
             raise TypeError(f"loss must be an instance such as cd.Logistic(), not {self.loss!r}")
         for name in ("intercept", "standardize"):
-            if not isinstance(getattr(self, name), bool | np.bool_):
-                raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
+            object.__setattr__(self, name, flag(name, getattr(self, name)))
         require_aligned(X=self.X, y=self.y, weights=self.weights, offset=self.offset)
-        if (inputs := self._streamed()) is not None:
-            object.__setattr__(self, "_shape", (inputs.X.shape[1],))
-            return
-        data = self.data(check=True)
-        object.__setattr__(self, "_shape", (data.X.shape[1], *data.outputs))
+        inputs = self._streamed()
+        shape = self.data(check=True).shape if inputs is None else (inputs.X.shape[1],)
+        object.__setattr__(self, "_shape", shape)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,66 +63,16 @@ class LinearModel(Prepared):
         return math.prod(self._shape)
 
     def data(self, *, check: bool = False) -> Data:
-        X = as_table("X", self.X, check=check)
-        rows = X.shape[0]
-        y, outputs = self._targets(rows)
-        return Data(
-            X,
-            y,
-            self._shares(rows),
-            self._offset(rows, outputs),
-            uniform=self.weights is None,
-            intercept=bool(self.intercept),
-            standardize=bool(self.standardize),
-            names=column_names(self.X),
-            outputs=outputs,
-        )
-
-    @property
-    def _joint(self) -> Any:
-        """The loss, if it brings its own oracle because it joins outputs or rows; else None."""
-        return self.loss if hasattr(self.loss, "oracle") else None
-
-    def _targets(self, rows: int) -> tuple[Array, tuple[int, ...]]:
-        if self._joint is not None:
-            y = self.loss.targets(self.y, rows)
-            return y, self._joint.outputs(y, intercept=self.intercept)
-        y = numeric("y", self.y)
-        if y.ndim != 2 or y.shape[1] < 2:
-            return self.loss.targets(y, rows), ()
-        if len(y) != rows:
-            raise ValueError(f"y has shape {y.shape}, but there are {rows} rows in X")
-        require_finite("y", y)
-        return read_only(np.array([self.loss.targets(task, rows) for task in y.T])), y.shape[1:]
-
-    def _offset(self, rows: int, outputs: tuple[int, ...]) -> Array:
-        if self.offset is None:
-            return read_only(np.empty(0))
-        offset = numeric("offset", self.offset)
-        if not outputs or (offset.shape[1:] in ((), (1,)) and self._joint is None):
-            offset = vector("offset", offset, rows, "rows in X")
-            return read_only(np.tile(offset, outputs)) if outputs else offset
-        if offset.shape != (rows, *outputs):
-            raise ValueError(f"offset has shape {offset.shape}, but z has {(rows, *outputs)}")
-        require_finite("offset", offset)
-        return read_only(np.ascontiguousarray(offset.T, dtype=float).ravel())
-
-    def _shares(self, rows: int) -> Array:
-        if self.weights is None:
-            return read_only(np.full(rows, 1.0 / rows))
-        weights = vector("weights", self.weights, rows, "rows in X")
-        if weights.min() < 0:
-            raise ValueError(f"weights cannot be negative, but row {weights.argmin()}'s is")
-        if weights.max() == 0:
-            raise ValueError("weights are all zero")
-        weights = weights / weights.max()
-        return read_only(weights / weights.sum())
+        return Data.of(
+            self.X, self.y, self.loss, weights=self.weights, offset=self.offset,
+            intercept=self.intercept, standardize=self.standardize, check=check,
+        )  # fmt: skip
 
     def _streamed(self) -> Inputs | None:
         """The arrays, if X is to be read in chunks."""
         if not is_streamed(self.X):
             return None
-        if self._joint is None and (np.ndim(self.y) != 2 or np.shape(self.y)[1] == 1):
+        if not joins(self.loss) and (np.ndim(self.y) != 2 or np.shape(self.y)[1] == 1):
             return Inputs.of(self.X, y=self.y, weights=self.weights, offset=self.offset)
         if is_dask(self.X) or not is_plain(self.X):
             raise ValueError(
@@ -143,12 +90,17 @@ class LinearModel(Prepared):
             return self._resident(workers)
         resident = (lambda: self._resident(workers)) if tiles.has_columns(self.X) else None
         return StreamedOracle(
-            inputs, self.loss, workers, intercept=bool(self.intercept),
-            standardize=bool(self.standardize), resident=resident,
+            inputs, self.loss, workers, intercept=self.intercept,
+            standardize=self.standardize, resident=resident,
         )  # fmt: skip
 
     def _resident(self, workers: Workers) -> Oracle:
         data = self.data()
-        if self._joint is not None:
-            return self._joint.oracle(data, workers)  # type: ignore[no-any-return]
+        if data.shape != self.shape:  # Penalties and starts were checked against the old one.
+            raise ValueError(
+                f"X or y has changed, so that x has shape {data.shape} and no longer "
+                f"{self.shape}: make a new LinearModel"
+            )
+        if joins(self.loss):
+            return self.loss.oracle(data, workers)  # type: ignore[attr-defined,no-any-return]
         return (TasksOracle if data.outputs else LinearOracle)(data, self.loss, workers)

@@ -21,34 +21,24 @@ def explain(table: Table, rows: Rows, point: Array, up: Array, down: Array) -> s
 
     def predictions(ray: Array) -> Array:
         z = np.empty(len(counted))
-        design.predict(
-            np.where(np.where(ray > 0, up[free], down[free]), ray, 0.0), np.empty(0), 0, len(z), z
-        )
+        allowed = np.where(np.where(ray > 0, up[free], down[free]), ray, 0.0)
+        design.predict(allowed, np.empty(0), 0, len(z), z)
         return z[counted]
 
-    def sides(which: Array) -> Array:
-        targets, inverse = np.unique(rows.y[counted][which], return_inverse=True)
-        found = np.empty(len(targets))
-        escapes(rows.loss, targets, found)
-        return found[inverse]
-
-    everywhere = np.ones(len(slopes), bool)
     pulls = rows.pull[counted]
-    if (
-        design.ones >= 0
-        and ((pulls <= 0).all() or (pulls >= 0).all())
-        and abs(sides(everywhere).mean()) == 1
-    ):
+    one_way = design.ones >= 0 and ((pulls <= 0).all() or (pulls >= 0).all())
+    if one_way and abs(sides(rows, counted)[counted].mean()) == 1:
         return ONE_CLASS
     z = predictions(point[free])
-    if (z * pulls <= 0).all() and (z * sides(everywhere) > 0).all():
+    if (z * pulls <= 0).all() and (z * sides(rows, counted)[counted] > 0).all():
         return SEPARABLE
     # Rows that a diverging direction has fitted have all but stopped pulling.
     fitted = slopes < fitted_below(slopes.max())
     if not fitted.any() or len(free) > LARGEST:
         return None
-    side = np.zeros(len(slopes))
-    side[fitted] = sides(fitted)
+    which = counted.copy()
+    which[counted] = fitted
+    side = sides(rows, which)[counted]
     if not side.any():
         return None
     others = np.zeros(len(counted))
@@ -60,6 +50,15 @@ def explain(table: Table, rows: Rows, point: Array, up: Array, down: Array) -> s
     if size > 1e-3 and (np.where(side == 0, -np.abs(z), z * side) > -1e-7 * size).all():
         return partly(int((z * side > 1e-7 * size).sum()))
     return None
+
+
+def sides(rows: Rows, which: Array) -> Array:
+    """For the rows in this mask, the sign of z in which the loss falls forever. Otherwise 0."""
+    targets, inverse = np.unique(rows.y[which], return_inverse=True)
+    found, result = np.empty(len(targets)), np.zeros(len(which))
+    escapes(rows.loss, targets, found)
+    result[which] = found[inverse]
+    return result
 
 
 def fitted_below(steepest: float) -> float:

@@ -27,6 +27,7 @@ class Loss(jit.Part):
         guard_methods(cls, "derivative", "curvature")
 
     def value(self, z: float, y: float) -> float:
+        """The loss of one row. It must be differentiable in z."""
         raise NotImplementedError("a loss must define value(z, y)")
 
     def derivative(self, z: float, y: float) -> float:
