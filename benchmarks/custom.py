@@ -1,75 +1,18 @@
-"""What it costs to write a part yourself: `python -m benchmarks.custom [functions|parts]`.
+"""What it costs to write a part yourself: `python -m benchmarks.custom [section ...]`."""
 
-Each line gives the two times, the best of alternating rounds, and the first over the second.
-"""
-
-import argparse
 import math
-import time
 
-import attrs
 import numpy as np
 from scipy import optimize, sparse
 from threadpoolctl import threadpool_limits
 
 import compositecd as cd
-
-
-@attrs.frozen
-class MyLogistic(cd.Loss):
-    def value(self, z, y):
-        return max(-y * z, 0.0) + math.log1p(math.exp(-abs(z)))
-
-    def derivative(self, z, y):
-        return -y / (1.0 + math.exp(y * z))
-
-
-@attrs.frozen
-class L1ByValue(cd.Penalty):
-    strength: float
-
-    def value(self, x, i):
-        return self.strength * abs(x)
-
-
-@attrs.frozen
-class MyL1(L1ByValue):
-    def prox(self, v, step, i):
-        return v - min(max(v, -step * self.strength), step * self.strength)
-
-
-@attrs.frozen
-class BerhuByValue(cd.Penalty):
-    """|x| up to 1, and a parabola beyond."""
-
-    strength: float
-
-    def value(self, x, i):
-        return self.strength * (abs(x) if abs(x) <= 1.0 else 0.5 * (x * x + 1.0))
-
-
-@attrs.frozen
-class Berhu(BerhuByValue):
-    def prox(self, v, step, i):
-        cut = step * self.strength
-        return v - min(max(v, -cut), cut) if abs(v) <= 1.0 + cut else v / (1.0 + cut)
+from benchmarks.plugins import Berhu, BerhuByValue, L1ByValue, MyL1, MyLogistic
+from benchmarks.sections import header, least_times, main, row, summarise
 
 
 def race(name, first, second):
-    """Time two calls that have already been made once."""
-    times, began = ([], []), time.perf_counter()
-    while len(times[0]) < 2 or (time.perf_counter() - began < 0.2 and len(times[0]) < 30):
-        for call, seen in zip((first, second), times, strict=True):
-            start = time.perf_counter()
-            call()
-            seen.append(time.perf_counter() - start)
-    a, b = map(min, times)
-    print(f"  {name:42}{1e3 * a:10.2f} ms{1e3 * b:10.2f} ms{a / b:7.2f}", flush=True)
-    return a / b
-
-
-def summarise(ratios):
-    print(f"  geometric mean {np.exp(np.mean(np.log(ratios))):.2f}, worst {max(ratios):.2f}\n")
+    return row(name, *1e3 * least_times(first, second))
 
 
 def correlated(rng, rows, columns):
@@ -171,11 +114,11 @@ def race_function(name, value, gradient, start, bounds):
 
     found = peer(5000, stop_when_as_good)
     short = " (peer fell short)" if found.fun > result.fun + 1e-9 * max(abs(result.fun), 1) else ""
-    return race(f"{name}, {len(start)}{short}", ours, lambda: peer(found.nit))
+    return race(f"{name}, {len(start):,}{short}", ours, lambda: peer(found.nit))
 
 
 def functions():
-    print("A Function with a gradient and a box, against L-BFGS-B at the same objective")
+    header("Milliseconds, by function and size", "`Function` + `Box`", "L-BFGS-B")
     with threadpool_limits(1):  # Threads slow L-BFGS-B's small BLAS calls.
         cases = boxed_functions(np.random.default_rng(1))
         summarise([race_function(name, *parts, bounds) for name, parts, bounds in cases])
@@ -206,32 +149,29 @@ def race_objectives(name, first, second):
         yield race(f"{name}, {label}", lambda c=call: c(first), lambda c=call: c(second))
 
 
-def parts():
-    data = list(datasets(np.random.default_rng(2)))
+def model(X, y, loss, penalty):
+    g = cd.LinearModel(X, y, loss, intercept=True)
+    return lambda strength: g + penalty(strength)
 
-    def model(X, y, loss, penalty):
-        g = cd.LinearModel(X, y, loss, intercept=True)
-        return lambda strength: g + penalty(strength)
 
-    print("A penalty given by its value alone, against a hand-written prox")
+def values():
+    header("Milliseconds", "By its value alone", "With its prox")
     ratios = []
-    for name, X, y in data:
-        for pair in ((L1ByValue, MyL1), (BerhuByValue, Berhu)):
+    for name, X, y in datasets(np.random.default_rng(2)):
+        for kind, *pair in (("L1", L1ByValue, MyL1), ("Berhu", BerhuByValue, Berhu)):
             both = [model(X, 3 * y, cd.Squared(), penalty) for penalty in pair]
-            ratios += race_objectives(f"{pair[1].__name__}, {name}", *both)
+            ratios += race_objectives(f"{kind}, {name}", *both)
     summarise(ratios)
-    print("A user's logistic loss (value and derivative) and L1 penalty, against the built-ins")
+
+
+def logistic_l1():
+    header("Milliseconds", "A user's loss and penalty", "Built-ins")
     ratios = []
-    for name, X, y in data:
+    for name, X, y in datasets(np.random.default_rng(2)):
         mine = model(X, np.sign(y), MyLogistic(), MyL1)
         ratios += race_objectives(name, mine, model(X, np.sign(y), cd.Logistic(), cd.L1))
     summarise(ratios)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", choices=["functions", "parts"])
-    only = parser.parse_args().only
-    for section in (functions, parts):
-        if only in (None, section.__name__):
-            section()
+    main(__doc__, logistic_l1, values, functions)

@@ -1,18 +1,18 @@
-"""What recording adds to a comparison: `python -m benchmarks.recording`.
+"""What recording adds to a comparison: `python -m benchmarks.recording [section ...]`.
 
 The baseline makes the same runs, to the same number of updates, and looks at none of them. Both
 are given f*, so that the solve for it does not dilute the difference.
 """
 
-import time
+import functools
 import tracemalloc
 
 import compositecd as cd
+from benchmarks.sections import header, least_times, main, row
 from compositecd.engine.problem import Problem
 from compositecd.lab.lineup import SELECTORS
 from compositecd.solve import solving, workers_for
 
-ROUNDS = 5
 REFERENCE = {"selectors": SELECTORS, "updates": cd.Repeat(cd.Gradient(backtrack=True))}
 SWEEPS = {"selectors": [cd.Cyclic(), cd.Random()], "seeds": 2}
 CASES = {
@@ -36,29 +36,14 @@ def unrecorded(f, report):
                 pass
 
 
-def seconds(call, *arguments, **options):
-    began = time.perf_counter()
-    call(*arguments, **options)
-    return time.perf_counter() - began
-
-
-def overheads():
-    print("| Problem | Runs | Checkpoints a run | Unrecorded (ms) | compare (ms) | Added |")
-    print("| --- | --- | --- | --- | --- | --- |")
+def overhead():
+    header("Milliseconds", "`compare`", "Unrecorded")
     for name, (build, options) in CASES.items():
         f = build()
         report = cd.compare(f, **options)
-        options = options | {"optimum": report.optima["f"].value}
-        times = [
-            (seconds(unrecorded, f, report), seconds(cd.compare, f, **options))
-            for _ in range(ROUNDS)
-        ]
-        bare, whole = map(min, zip(*times, strict=True))
-        checkpoints = sum(len(trace.fun) for trace in report.traces) // len(report.traces)
-        print(
-            f"| {name} | {len(report.traces)} | {checkpoints} | {1e3 * bare:.1f} | "
-            f"{1e3 * whole:.1f} | {whole / bare - 1:.0%} |"
-        )
+        recorded = functools.partial(cd.compare, f, optimum=report.optima["f"].value, **options)
+        times = least_times(recorded, functools.partial(unrecorded, f, report), rounds=2)
+        row(f"{name} ({len(report.traces)} runs)", *1e3 * times)
 
 
 def memory():
@@ -75,5 +60,4 @@ def memory():
 
 
 if __name__ == "__main__":
-    overheads()
-    memory()
+    main(__doc__, overhead, memory)

@@ -19,6 +19,7 @@ import numpy as np
 
 import compositecd as cd
 from benchmarks.generate import dense_design
+from benchmarks.sections import least_times
 
 COLUMNS, CHUNK = 100, 100_000
 ACCURACY = 1e-6
@@ -46,14 +47,10 @@ def fit(X, y, penalty, *, intercept=False, **options):
     return cd.solve(g + cd.L1(penalty), **options)
 
 
-def least_time(function, repeats=3):
+def least_time(function, rounds=3):
     """The least time of some warm calls, and the result."""
-    result, times = function(), []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - began)
-    return min(times), result
+    result = function()
+    return least_times(function, rounds=rounds)[0], result
 
 
 def values(X, y, penalty, points):

@@ -22,9 +22,10 @@ from compositecd.lab.trace import Trace
 from compositecd.objective import Objective
 from compositecd.smooth.base import as_objective
 from compositecd.solve import solving, workers_for
+from compositecd.strategies.named import DEFAULT_EPOCHS
 
 ACCURACIES = (1e-3, 1e-6, 1e-9)
-DEFAULT_BUDGET = Budget(epochs=100_000, seconds=5.0)
+DEFAULT_BUDGET = Budget(epochs=DEFAULT_EPOCHS, seconds=5.0)
 _OPTIMUM_SECONDS = 60.0
 
 

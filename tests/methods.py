@@ -6,7 +6,7 @@ import numpy as np
 import compositecd as cd
 from compositecd.engine.problem import Problem
 from compositecd.smooth.base import as_objective
-from compositecd.strategies.named import Method
+from compositecd.strategies.method import Method
 from compositecd.workers import Workers
 
 

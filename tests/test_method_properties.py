@@ -68,7 +68,16 @@ def assert_descends(f, selector, rule):
         assert level <= before + 1e-12 * abs(before) + 1e-15
 
 
-@settings(max_examples=150)
+@pytest.mark.parametrize("rule", MONOTONE, ids=repr)
+@pytest.mark.parametrize("selector", SELECTORS, ids=repr)
+def test_every_monotone_pair_descends(selector, rule):
+    X, y = dataset(cd.Logistic(), 8, 3)
+    g = cd.LinearModel(X * [0.1, 1.0, 10.0], y, cd.Logistic(), intercept=True)
+    h = cd.L2(0.01) if rule.refusal((g + CONVEX[2]).expand()) else CONVEX[2]
+    assert_descends(g + h, selector, rule)
+
+
+@settings(max_examples=80)
 @given(smooths, st.sampled_from(CONVEX), selectors, rules)
 def test_no_update_of_a_monotone_rule_raises_f(g, h, selector, rule):
     assume(rule.refusal((g + h).expand()) is None)

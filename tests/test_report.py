@@ -13,7 +13,7 @@ import compositecd as cd
 from compositecd.lab.figures.profile import ratios
 from compositecd.lab.optimum import Optimum, Source
 from compositecd.lab.trace import Ending, Trace
-from compositecd.strategies.named import Method
+from compositecd.strategies.method import Method
 
 
 @pytest.fixture(autouse=True)

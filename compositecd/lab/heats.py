@@ -8,7 +8,7 @@ import numpy as np
 from compositecd.lab.optimum import Optimum, revised
 from compositecd.lab.recorder import Budget, Course, Recorder
 from compositecd.lab.trace import Trace
-from compositecd.strategies.named import Method
+from compositecd.strategies.method import Method
 
 
 class Heats:
@@ -39,9 +39,8 @@ class Heats:
                 trace = recorder.record(name)
                 if -np.inf < recorder.fun < self.fun:
                     self.point, self.fun = recorder.point, recorder.fun
-                self.lowest = min(
-                    self.lowest, self.fun, np.inf if trace.message else trace.fun.min()
-                )
+                trusted = np.inf if trace.message else float(trace.fun.min())
+                self.lowest = min(self.lowest, self.fun, trusted)
                 if rehearsal is not None and not recorder.drew and _repeats(rehearsal, trace):
                     trace = attrs.evolve(trace, seed=None)
                     del remaining[name]
@@ -51,9 +50,7 @@ class Heats:
     def optimum(self) -> Optimum:
         """f*, in the light of the runs so far."""
         course = self.course
-        return revised(
-            course.optimum, course.problem, self.point, float(self.lowest), course.finest
-        )
+        return revised(course.optimum, course.problem, self.point, self.lowest, course.finest)
 
     def _rehearse(self, name: str, method: Method, tick: Callable[[], None]) -> Trace:
         """The first few updates, which compile all that a timed run will need."""

@@ -13,7 +13,7 @@ from compositecd.selectors.blocks import Blocks
 from compositecd.selectors.greedy import Greedy
 from compositecd.selectors.random import Random
 from compositecd.selectors.sweeps import Cyclic
-from compositecd.strategies.named import Method
+from compositecd.strategies.method import Method
 from compositecd.updates.base import Acceleration, UpdateRule
 
 KINDS = (Selector, UpdateRule, Acceleration)

@@ -36,16 +36,13 @@ class Optimum:
     source: Source
     note: str = ""
     """The evidence, or why there is none."""
+    no_minimiser: bool = False
+    """Whether f has been shown to have none."""
 
     @property
     def known(self) -> bool:
         """Whether no run can do better, so that a run may end on coming near."""
         return self.source is not Source.BEST_SEEN
-
-    @property
-    def no_minimiser(self) -> bool:
-        """Whether f has been shown to have none."""
-        return self.note.startswith(_NO_MINIMISER)
 
     @property
     def rounding(self) -> float:
@@ -74,8 +71,8 @@ def find(f: Objective, problem: Problem, first: float, finest: float, seconds: f
         point = problem.point(result.x, result.intercept)
         note = _no_minimiser(problem, point) or _NO_MINIMISER
         if _falls_to_floor(problem, point, first):
-            return Optimum(problem.floor, first, Source.INFIMUM, note)
-        return Optimum(value, first, Source.BEST_SEEN, note)
+            return Optimum(problem.floor, first, Source.INFIMUM, note, no_minimiser=True)
+        return Optimum(value, first, Source.BEST_SEEN, note, no_minimiser=True)
     if not problem.convex:
         return Optimum(value, first, Source.BEST_SEEN, "f is not known to be convex")
     if result.gap is None:
@@ -101,7 +98,8 @@ def revised(
         optimum = attrs.evolve(optimum, value=min(optimum.value, lowest))
     if optimum.source is Source.CERTIFIED or optimum.no_minimiser:
         return optimum
-    return attrs.evolve(optimum, note=_no_minimiser(problem, point) or optimum.note)
+    note = _no_minimiser(problem, point)
+    return attrs.evolve(optimum, note=note, no_minimiser=True) if note else optimum
 
 
 def _no_minimiser(problem: Problem, point: Array) -> str:

@@ -18,9 +18,9 @@ from compositecd.engine.problem import Problem
 from compositecd.engine.run import Run
 from compositecd.lab.optimum import Optimum, value_at
 from compositecd.lab.trace import Ending, Trace
-from compositecd.strategies.named import Method
+from compositecd.strategies.method import Method
+from compositecd.strategies.named import RUNAWAY, has_stalled
 
-_PATIENCE = 50  # Epochs without progress, and twice as long as before, until a run has stalled.
 _FINEST = 0.1  # The shortest gap between checkpoints, as a share of the usual longest.
 
 
@@ -60,9 +60,8 @@ class Spacing:
         before, self.height = self.height, math.log(abs(fun - self.base) + self.floor)
         wanted = self.gap * 4 * self.resolution / (abs(before - self.height) + 1e-9)
         usual = self.resolution * updates
-        longest = (
-            8 * usual if abs(self.first - self.height) < 0.2 else usual
-        )  # Little has happened.
+        idle = abs(self.first - self.height) < 0.2
+        longest = 8 * usual if idle else usual
         self.gap = int(max(1.0, _FINEST * usual, min(longest, wanted)))
 
 
@@ -109,7 +108,7 @@ class Recorder:
         spacing = Spacing(optimum, self.course.resolution)
         limit = math.ceil(min(budget.updates, budget.epochs * run.epoch))
         goal = optimum.value + optimum.error(self.course.finest) if optimum.known else -math.inf
-        ceiling = optimum.first + 1e12 * (abs(optimum.first) + abs(optimum.value) or 1.0)
+        ceiling = optimum.first + RUNAWAY * (abs(optimum.first) + abs(optimum.value) or 1.0)
         fun = lowest = optimum.first
         updates = work = progressed = renewed = 0
         while True:
@@ -124,7 +123,7 @@ class Recorder:
             if self.seconds >= budget.seconds:
                 ending = Ending.OUT_OF_TIME
                 break
-            if updates > 2 * progressed + _PATIENCE * run.epoch:
+            if has_stalled(run, progressed):
                 ending = Ending.DIVERGED if fun > optimum.first + spacing.floor else Ending.STALLED
                 break
             self._advance(run, min(updates + spacing.gap, limit), overhead)

@@ -16,7 +16,7 @@ from compositecd.lab.figures import comparison, convergence, profile
 from compositecd.lab.lineup import entries
 from compositecd.lab.optimum import Optimum
 from compositecd.lab.trace import MEASURES, Trace, known_measure
-from compositecd.strategies.named import Method
+from compositecd.strategies.method import Method
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -66,11 +66,8 @@ def panels(X: Any, index: Array, *, whole: bool = False) -> Iterator[tuple[slice
         real = some[some >= 0] if some.max() >= 0 else np.zeros(1, int)
         picked = X[:, real[0] : real[-1] + 1] if (np.diff(real) == 1).all() else X[:, real]
         copy = picked if is_plain(picked) else picked.astype(ingest.exact_float(X))
-        yield (
-            slice(first, first + len(some)),
-            copy,
-            np.where(some < 0, -1, (some >= 0).cumsum() - 1),
-        )
+        places = np.where(some < 0, -1, (some >= 0).cumsum() - 1)
+        yield slice(first, first + len(some)), copy, places
 
 
 def designs(X: Any, columns: Array, *, whole: bool = False) -> Iterator[tuple[slice, Design]]:

@@ -56,22 +56,18 @@ class Blocks(Selector):
         return self.order.scans
 
     def start(self, state: State) -> Selector:
-        blocks, size = self.blocks, state.n
-        if not isinstance(blocks, Partition):
-            labelled = not isinstance(blocks, numbers.Number) and all(
-                np.ndim(b) == 0 for b in blocks
-            )
-            while (
-                labelled
-                and size > len(blocks)
-                and state.whole.penalty.is_intercept(state.members(size - 1))
-            ):
-                size -= 1
-            blocks = partition("Blocks' partition", blocks, size).completed(state.n)
+        blocks = self.blocks if isinstance(self.blocks, Partition) else self._partition(state)
         if self.shuffle:
             state.rng.shuffle(blocks.members)
         view: Any = BlockView(state, blocks)
         return OnView(view, started_selector(self.order, view))
+
+    def _partition(self, state: State) -> Partition:
+        blocks, size, penalty = self.blocks, state.n, state.whole.penalty
+        if isinstance(blocks, Sized) and all(np.ndim(each) == 0 for each in self.blocks):
+            while size > len(blocks) and penalty.is_intercept(state.members(size - 1)):
+                size -= 1  # Intercepts need no label.
+        return partition("Blocks' partition", blocks, size).completed(state.n)
 
 
 @jit.record

@@ -89,7 +89,7 @@ class CustomOracle(OpaqueOracle):
     def start(self, point: Array) -> Start:
         cache = self.cache(point)
         squares = self._lipschitz(cache) if self.bounded else self.measure(point).squares
-        return Start(self.cache(point), point.copy(), squares.copy(), self.bounded)
+        return Start(cache, point.copy(), squares.copy(), self.bounded)
 
     def restriction(self) -> Restriction:
         return _CustomRestriction(self)

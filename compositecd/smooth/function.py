@@ -16,7 +16,9 @@ from compositecd.smooth.oracle import Measurement, Oracle, Start
 from compositecd.workers import Workers
 
 _CALLABLE: Any = attrs.validators.is_callable()
-_ROUNDS, _PROBES, _SHORTENINGS = 8, 24, 8
+_ROUNDS = 8  # Of probing, each with the last one's estimate of the units.
+_PROBES = 24  # For the constants that a named method steps by.
+_SHORTENINGS = 8  # Of a probe that leaves the domain.
 # The range, as a share of g, in which a second difference shows that its step suits the units.
 _DOUBLE_BENDS, _SINGLE_BENDS = (1e-13, 1e-7), (2e-6, 3e-3)
 
@@ -80,13 +82,12 @@ class _FunctionOracle(OpaqueOracle):
         return math.inf if math.isnan(result) else float(result)
 
     def gradient(self, point: Array, value: float) -> Array:
+        size = len(point)
         if self.function.gradient is None:
-            return np.array([self.partial(point, i, value) for i in range(len(point))])
+            return np.array([self.partial(point, i, value) for i in range(size)])
         gradient = np.array(self.function.gradient(point.copy()), dtype=float).ravel()
-        if len(gradient) != len(point):
-            raise ValueError(
-                f"Function's gradient returned {len(gradient)} entries, not {len(point)}"
-            )
+        if len(gradient) != size:
+            raise ValueError(f"Function's gradient returned {len(gradient)} entries, not {size}")
         if not math.isfinite(gradient.sum()):
             inside = np.ravel(self.function.gradient(self._inside(point)))
             return np.where(np.isfinite(gradient), gradient, inside)
@@ -215,9 +216,8 @@ class _FunctionCache(Cache):
     def partial(self, x: Array, i: int) -> float:
         function = self.oracle.function
         if function.partial is not None or function.gradient is None:
-            return self.oracle.partial(
-                x, int(i), self.value(x) if self.oracle.numeric else math.nan
-            )
+            value = self.value(x) if self.oracle.numeric else math.nan
+            return self.oracle.partial(x, int(i), value)
         if self._gradient is None:
             self._gradient = self.oracle.gradient(x, math.nan)
         return self._gradient[i]  # type: ignore[no-any-return]

@@ -142,3 +142,15 @@ class Courier(jit.Record, UpdateRule):
         for r in range(len(image)):
             image[r] += scratch[r] - self.merged[r]
         self._merge(state, everyone, 0)
+
+    @jit.kernel
+    def rise(self, state: State, image: Array, old: Array, new: Array) -> float:
+        """g's change from the point `old`, which has this image, to `new`, which has `merged`."""
+        count = 0
+        state.smooth.read_image(image, self.touched[:0], self.deltas[:0])
+        before = state.smooth.value(old)
+        for i in range(state.n):
+            self.touched[count], self.deltas[count] = i, new[i] - old[i]
+            count += new[i] != old[i]
+        state.smooth.read_image(self.merged, self.touched[:count], self.deltas[:count])
+        return state.smooth.value(new) - before

@@ -3,114 +3,30 @@
 import math
 from typing import Any
 
-import attrs
 import numpy as np
 
-from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.engine.certificate import Certificate
 from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.engine.run import Run
-from compositecd.penalties.terms import Expansion
-from compositecd.selectors.base import Selector
-from compositecd.selectors.blocks import Blocks
-from compositecd.selectors.shares import shared
-from compositecd.selectors.sweeps import Cyclic
-from compositecd.strategies.threads import Asynchronous, Synchronous
-from compositecd.updates.base import Acceleration, UpdateRule
-from compositecd.updates.gradient import Proximal
+from compositecd.strategies.method import Method
+from compositecd.strategies.threads import Synchronous
 
 DEFAULT_EPOCHS = 100_000
-MOST_THREADS = 64  # Each has its own copy of x and of the caches.
+RUNAWAY = 1e12
+"""A run has diverged once f has risen by so many times its first scale."""
 _HISTORY_SHARE = 0.1  # The selections between two records, as a share of all so far.
 _POSTPONEMENT = 16  # How many times the work may multiply without a check.
-_PATIENCE = 50  # Epochs without any progress before a run has stalled.
+_PATIENCE = 50  # In epochs.
 
 Running = Run | Synchronous
 
 
-@attrs.frozen
-class Method:
-    selector: Selector
-    update: UpdateRule
-    acceleration: Acceleration | None = None
-    threads: int = 1
-    asynchronous: bool = False
-
-    @classmethod
-    def of(cls, selector: Any, update: Any, acceleration: Any) -> "Method":
-        """Check what a user has named, and fill in the rest."""
-        _require("selector", selector, Selector, "Cyclic", "select")
-        _require("update", update, UpdateRule, "Proximal", "apply")
-        _require("acceleration", acceleration, Acceleration, "Anderson", "wrap")
-        if selector is None:
-            selector = (acceleration and acceleration.defaults()) or Cyclic()
-        return cls(selector, Proximal() if update is None else update, acceleration)
-
-    def on(self, threads: int, asynchronous: bool) -> "Method":
-        if threads > MOST_THREADS:
-            raise ValueError(f"threads must be at most {MOST_THREADS} with a named method")
-        return attrs.evolve(self, threads=threads, asynchronous=asynchronous)
-
-    @property
-    def name(self) -> str:
-        parts = (self.selector, self.update, self.acceleration)
-        name = " + ".join(repr(part) for part in parts if part is not None)
-        manner = "asynchronous " if self.asynchronous else ""
-        return name if self.threads == 1 else f"{name} on {self.threads} {manner}threads"
-
-    def rule(self, penalty: Expansion) -> UpdateRule:
-        """The rule to run. Raises ValueError for a combination that cannot work."""
-        rule = self.update
-        if self.acceleration is not None and self.threads > 1:
-            raise ValueError(
-                f"{self.acceleration!r} moves all coordinates at once, so threads cannot share "
-                "them out; leave out threads or the acceleration"
-            )
-        if self.acceleration is not None:
-            rule = self.acceleration.wrap(self.selector, rule)
-        reason = rule.refusal(penalty)
-        if reason is not None:
-            raise ValueError(f"{self.name} cannot minimise this objective: {reason}")
-        return rule
-
-    def start(self, problem: Problem, point: Array, seed: Any) -> Run:
-        return self._start(problem, point, self.selector, self.rule(problem.expansion), seed)
-
-    def start_threads(self, problem: Problem, point: Array, seed: Any) -> Synchronous:
-        def start(rule: UpdateRule, seed: int, lane: int) -> Run:
-            selector = shared(self.selector, lane, self.threads)
-            return self._start(problem, point, selector, rule, seed)
-
-        manner = Asynchronous if self.asynchronous else Synchronous
-        return manner(start, self.rule(problem.expansion), self.threads, seed)
-
-    def _start(
-        self, problem: Problem, point: Array, selector: Selector, rule: UpdateRule, seed: Any
-    ) -> Run:
-        if problem.penalty.grouped:  # A prox cannot split a group, so each is one coordinate.
-            selector = Blocks(problem.penalty.units, selector)  # type: ignore[union-attr]
-        return Run(problem, point, selector, rule, seed, (_name(self.selector), _name(self.update)))
-
-
-def _name(part: Any) -> str:
-    """The class's name, with those of any parts inside it, as in Repeat(Mine)."""
-    fields = attrs.astuple(part, recurse=False) if attrs.has(type(part)) else ()
-    inner = ", ".join(_name(each) for each in fields if isinstance(each, Selector | UpdateRule))
-    return type(part).__name__ + (f"({inner})" if inner else "")
-
-
-def _require(name: str, part: Any, base: type, example: str, method: str) -> None:
-    if part is None:
-        return
-    if not isinstance(part, base):
-        raise TypeError(
-            f"{name} must be a cd.{base.__name__} instance, such as cd.{example}(), not {part!r}"
-        )
-    if getattr(type(part), method) is getattr(base, method) and not jit.is_builtin(part):
-        raise TypeError(f"{type(part).__name__} must define {method}")
+def has_stalled(run: Running, progressed: int) -> bool:
+    """Whether the wait since selection number `progressed` exceeds all before it, with patience."""
+    return run.iteration > 2 * progressed + _PATIENCE * run.epoch
 
 
 class Named:
@@ -121,14 +37,18 @@ class Named:
     ) -> None:
         self.method, self.problem, self.monitor, self.seed = method, problem, monitor, seed
         self.name = method.name
-        self.first = self.lowest = problem.require_finite(problem.check(point, monitor.tol))
+        at = problem.oracle.origin()
+        if at is None or not np.array_equal(at.point, point):
+            at = problem.oracle.measure(point)
+        first = problem.require_finite(problem.confirmed(problem.certify(at), monitor.tol))
+        self.first = self.lowest = first
         self.running: Running | None = None
-        at = self.first.measurement  # f can start at 0, so what one step could gain also counts.
+        at = first.measurement  # f can start at 0, so what one step could gain also counts.
         gains = np.divide(at.gradient**2, at.squares, np.zeros(len(at.point)), where=at.squares > 0)
-        self._scale = self.first.scale + self.first.rounding + gains.max() / (at.curvature or 1.0)
+        self._scale = first.scale + first.rounding + gains.max() / (at.curvature or 1.0)
         self._closest = math.inf
         self._progressed = 0
-        self._mark = 0, self.first.fun
+        self._mark = 0, first.fun
 
     def run(self) -> Certificate:
         monitor, certificate = self.monitor, self.first
@@ -192,7 +112,7 @@ class Named:
         """Raise Stop if going on is pointless."""
         monitor, lowest, (selector, rule) = self.monitor, self.lowest, run.names
         slack = 16 * max(now.rounding, lowest.rounding)
-        if now.fun > self.first.fun + 1e12 * self._scale or now.fun == math.inf:
+        if now.fun > self.first.fun + RUNAWAY * self._scale or now.fun == math.inf:
             reason = f"{rule} took f from {self.first.fun:.6g} to {now.fun:.6g}; shorten its step"
             raise Stop(Status.DIVERGED, reason)
         if run.monotone and now.fun > lowest.fun + slack + 1e-9 * abs(lowest.fun):
@@ -211,11 +131,10 @@ class Named:
         if not self.first.scale * monitor.tol < now.scale < self.first.scale / monitor.tol:
             if self.problem.escape(now) is not None:
                 raise Stop(Status.NO_MINIMISER, "")
-        if monitor.nit > 2 * self._progressed + _PATIENCE * run.epoch:
+        if has_stalled(run, self._progressed):
             if now is not self.lowest:
-                raise Stop(
-                    Status.DIVERGED, f"{rule} keeps f above its best value; shorten its step"
-                )
+                reason = f"{rule} keeps f above its best value; shorten its step"
+                raise Stop(Status.DIVERGED, reason)
             unit = "block" if self.problem.penalty.grouped else "coordinate"
             raise Stop(
                 Status.STALLED,

@@ -10,6 +10,10 @@ from compositecd.arrays import Array
 from compositecd.smooth.cache import Cache
 
 _FLAT = 1e-10  # A pair whose s and y make a smaller cosine than this shows no curvature.
+# A step that is clipped to its face must keep this share of its gain, and lose at most this share
+# of its squared length.
+_LEAST_KEPT, _MOST_LOST = 0.1, 0.3
+_LEAST_INSIDE = 0.1  # A pair's curvature on the free coordinates, over that on the others.
 _FREE, _BEND, _LOW, _HIGH, _SLOPE, _STEP = range(6)
 
 
@@ -65,9 +69,8 @@ class Pairs(jit.Record):
         for i in range(len(x)):
             step = boost / self.diagonal[i]
             there = out[i] = penalty.prox(x[i] - step * gradient[i], step, i)
-            slope, bend, low, high = penalty.piece(
-                there, gradient[i] + (there - x[i]) / step, step, i
-            )
+            partial = gradient[i] + (there - x[i]) / step
+            slope, bend, low, high = penalty.piece(there, partial, step, i)
             free = bend < math.inf
             work[_FREE, i], work[_BEND, i] = 1.0 if free else 0.0, max(bend, 0.0) if free else 0.0
             work[_LOW, i], work[_HIGH, i] = low, high
@@ -82,14 +85,13 @@ class Pairs(jit.Record):
                 kept -= work[_SLOPE, i] * (out[i] - x[i])
                 length += self.diagonal[i] * step * step
                 lost += self.diagonal[i] * (x[i] + step - out[i]) ** 2
-        return kept >= _KEPT * whole and lost <= _LOST * length < math.inf
+        return kept >= _LEAST_KEPT * whole and lost <= _MOST_LOST * length < math.inf
 
     @jit.reassociate
     def _solve(self, boost: float) -> None:
         """The two-loop recursion, on the free coordinates and with h's curvature added to g's."""
-        free, bend, slope, r = (
-            self.work[_FREE], self.work[_BEND], self.work[_SLOPE], self.work[_STEP],
-        )  # fmt: skip
+        work = self.work
+        free, bend, slope, r = work[_FREE], work[_BEND], work[_SLOPE], work[_STEP]
         inverse, alpha, depth = self.scratch[0], self.scratch[1], len(self.s)
         for i in range(len(r)):
             r[i] = slope[i]
@@ -101,7 +103,7 @@ class Pairs(jit.Record):
                 outside += (1.0 - free[i]) * abs(s[i] * y[i])
                 along += s[i] * r[i]
             # A step that mostly moved other coordinates says little about these.
-            inverse[k] = 1.0 / inside if inside > _OUTSIDE * outside + 1e-300 else 0.0
+            inverse[k] = 1.0 / inside if inside > _LEAST_INSIDE * outside + 1e-300 else 0.0
             amount = alpha[k] = along * inverse[k]
             for i in range(len(r)):
                 r[i] -= amount * free[i] * (y[i] + bend[i] * s[i])
@@ -147,9 +149,6 @@ class Pairs(jit.Record):
             for i in range(len(s)):
                 added[i], removed[i] = up * y[i], down * removed[i]
                 constants[i] += added[i] * added[i] - removed[i] * removed[i]
-
-
-_KEPT, _LOST, _OUTSIDE = 0.1, 0.3, 0.1
 
 
 def _sign(row: int) -> float:

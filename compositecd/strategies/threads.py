@@ -207,14 +207,18 @@ class Asynchronous(Synchronous):
         self.free = True
         self._everyone = np.ones(len(self.lanes), bool)
         self._scratch = np.empty((len(self.lanes), first.smooth.image_size()))
-        self._met, self._level = first.x.copy(), first.value()
-        self._trade(0)
+        self._levels(self._met)
 
     def _survey(self) -> None:
         super()._survey()
         for lane, courier in zip(self.lanes, self.couriers, strict=True):
             courier.begin(lane.state)
         self.couriers[0].board.images[:] = 0.0
+        first = self.couriers[0]
+        self._met, self._image = self.lanes[0].state.x.copy(), first.merged.copy()
+        """The point where the lanes last met, and its image."""
+        self._smooth, self._level = first.reached, self.lanes[0].state.value()
+        """g and f there."""
 
     def advance(self, selections: int, work: int = FOREVER) -> bool:
         if not self.free:
@@ -252,15 +256,22 @@ class Asynchronous(Synchronous):
         for lane, courier in zip(self.lanes, self.couriers, strict=True):
             np.copyto(x, lane.state.x, where=courier.listed)
             lane.state.halted = False
-        point = self.problem.oracle.leave(x)
-        level = self.problem.oracle.value(point) + self.problem.penalty.total(point)
         self._goals = None
-        self.free = not lost and level <= self._level + self.lanes[0].state.noise
+        smooth, level = (math.inf, math.inf) if lost else self._levels(x)
+        self.free = level <= self._level + self.lanes[0].state.noise
         if self.free:
-            self._met, self._level = x, level
+            self._met, self._smooth, self._level = x, smooth, level
+            self._image[:] = self.couriers[0].merged
         else:
             self.lanes[0].state.writable[:] = self._met
             super().rebuild()
+
+    def _levels(self, x: Array) -> tuple[float, float]:
+        """g and f where the lanes have stopped. Each has posted all its work."""
+        state = self.lanes[0].state
+        self._trade(0)
+        smooth = self._smooth + self.couriers[0].rise(state, self._image, self._met, x)
+        return smooth, smooth + state.penalty.total(x)
 
     def point(self) -> Array:
         return self.problem.oracle.leave(self._met) if self.free else super().point()

@@ -157,6 +157,11 @@ class _LazyHessian(Symmetric):
             v[j] += amount * row[j]
 
 
+def _weighted(weight: float, amount: float) -> float:
+    """A row that is left out may overflow."""
+    return weight * (amount if weight > 0.0 else 0.0)
+
+
 @jit.record
 class LossCache(jit.Record, Cache):
     """Any loss: keeps z and the derivative at z."""
@@ -179,11 +184,13 @@ class LossCache(jit.Record, Cache):
         buffers = np.empty(size, np.uint32), np.empty(size), np.zeros(size)
         return cls(design, rows, max_curvature, float(rows.pull.sum()), *buffers)
 
+    # So that loops over all rows vectorise, a row with no weight is computed and then dropped.
+
+    @jit.reassociate
     def value(self, x: Array) -> float:
         rows, total = self.rows, 0.0
         for r in range(len(rows.z)):
-            if rows.weights[r] > 0.0:
-                total += rows.weights[r] * rows.loss.value(rows.z[r], rows.y[r])
+            total += _weighted(rows.weights[r], rows.loss.value(rows.z[r], rows.y[r]))
         return total
 
     def partial(self, x: Array, i: int) -> float:
@@ -191,35 +198,60 @@ class LossCache(jit.Record, Cache):
             return summed(self.rows.pull)
         return self.design.dot(i, self.rows.pull, self.total)
 
+    @jit.reassociate
     def blended(self, x: Array, other: Any, far: Array, t: float, i: int) -> float:
-        rows, total = self.rows, 0.0
-        for k in range(self.design.load(i, self.touched, self.entries)):
-            r = self.touched[k]
-            if rows.weights[r] > 0.0:
-                z = rows.z[r] + t * (other.rows.z[r] - rows.z[r])
-                total += rows.weights[r] * self.entries[k] * rows.loss.derivative(z, rows.y[r])
+        count, total = self.design.load(i, self.touched, self.entries), 0.0
+        if count == len(self.entries):
+            for r in range(count):
+                total += self.entries[r] * self._pull_between(other, t, r)
+        else:
+            for k in range(count):
+                total += self.entries[k] * self._pull_between(other, t, self.touched[k])
         return total
+
+    @jit.inline
+    def _pull_between(self, other: Any, t: float, r: int) -> float:
+        rows = self.rows
+        z = rows.z[r] + t * (other.rows.z[r] - rows.z[r])
+        return _weighted(rows.weights[r], rows.loss.derivative(z, rows.y[r]))
 
     def moved(self, x: Array, i: int, delta: float) -> None:
-        rows, total = self.rows, 0.0
-        count = self.design.load(i, self.touched, self.entries)
-        for k in range(count):
-            r = self.touched[k]
-            if rows.weights[r] > 0.0:
-                rows.z[r] += delta * self.entries[k]
-                pull = rows.weights[r] * rows.loss.derivative(rows.z[r], rows.y[r])
-                total += pull - rows.pull[r]
-                rows.pull[r] = pull
-        self.total = summed(rows.pull) if count == len(rows.z) else self.total + total
+        count, pull = self.design.load(i, self.touched, self.entries), self.rows.pull
+        if count == len(self.entries):
+            for r in range(count):
+                self._shift(r, delta * self.entries[r])
+            self.total = summed(pull)
+        else:
+            total = 0.0
+            for k in range(count):
+                total += self._shift(self.touched[k], delta * self.entries[k])
+            self.total += total
 
+    @jit.inline
+    def _shift(self, r: int, amount: float) -> float:
+        """Add to one row's z, and return the change in its `pull`."""
+        rows = self.rows
+        z, before = rows.z[r] + amount, rows.pull[r]
+        pull = _weighted(rows.weights[r], rows.loss.derivative(z, rows.y[r]))
+        rows.z[r], rows.pull[r] = z, pull
+        return pull - before  # type: ignore[no-any-return]
+
+    @jit.reassociate
     def change(self, x: Array, i: int, delta: float) -> float:
-        rows, total = self.rows, 0.0
-        for k in range(self.design.load(i, self.touched, self.entries)):
-            r = self.touched[k]
-            if rows.weights[r] > 0.0:
-                after = rows.loss.value(rows.z[r] + delta * self.entries[k], rows.y[r])
-                total += rows.weights[r] * (after - rows.loss.value(rows.z[r], rows.y[r]))
+        count, total = self.design.load(i, self.touched, self.entries), 0.0
+        if count == len(self.entries):
+            for r in range(count):
+                total += self._rise(r, delta * self.entries[r])
+        else:
+            for k in range(count):
+                total += self._rise(self.touched[k], delta * self.entries[k])
         return total
+
+    @jit.inline
+    def _rise(self, r: int, amount: float) -> float:
+        rows = self.rows
+        z, y = rows.z[r], rows.y[r]
+        return _weighted(rows.weights[r], rows.loss.value(z + amount, y) - rows.loss.value(z, y))
 
     def curvature(self, x: Array, i: int, j: int) -> float:
         return self._product(i, j, True)
@@ -240,15 +272,22 @@ class LossCache(jit.Record, Cache):
         self.total = self.rows.score(0, len(image))[1]
 
     def _product(self, i: int, j: int, local: bool) -> float:
-        rows, total = self.rows, 0.0
-        count = self.design.load(i, self.touched, self.entries)
+        count, total = self.design.load(i, self.touched, self.entries), 0.0
+        if count == len(self.entries):
+            for r in range(count):
+                self.entries[r] *= self._bend(r, local)
+            return self.design.dot(j, self.entries, summed(self.entries))
         for k in range(count):
             r = self.touched[k]
-            if rows.weights[r] > 0.0:
-                curvature = rows.loss.curvature(rows.z[r], rows.y[r]) if local else 1.0
-                self.scratch[r] = rows.weights[r] * curvature * self.entries[k]
-                total += self.scratch[r]
+            self.scratch[r] = self.entries[k] * self._bend(r, local)
+            total += self.scratch[r]
         product = self.design.dot(j, self.scratch, total)
         for k in range(count):
             self.scratch[self.touched[k]] = 0.0
         return product
+
+    @jit.inline
+    def _bend(self, r: int, local: bool) -> float:
+        rows = self.rows
+        curvature = rows.loss.curvature(rows.z[r], rows.y[r]) if local else 1.0
+        return _weighted(rows.weights[r], curvature)

@@ -190,9 +190,8 @@ class _StreamedRestriction(Restriction):
         self.constant, self.rank, self.batch = oracle.quadratic, oracle.chunks.rows, costs.batch
         whole = costs.read(oracle.size)
         # A working set costs extra passes, which a cheap Hessian of all columns is not worth.
-        self.survey_cost = (
-            0.0 if oracle.size <= 256 and costs.gram(oracle.size) < 2 * whole else whole
-        )
+        cheap = oracle.size <= 256 and costs.gram(oracle.size) < 2 * whole
+        self.survey_cost = 0.0 if cheap else whole
 
     def select(self, coordinates: Array) -> None:
         super().select(coordinates)
