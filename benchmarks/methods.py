@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy import sparse
@@ -15,10 +16,10 @@ def regression(rows, columns, density=1.0):
     """X in column order, y, and the least strength that holds the lasso at zero."""
     rng = np.random.default_rng(0)
     if density < 1:
-        shape = (rows, columns)
-        X = sparse.random_array(
-            shape, density=density, format="csc", rng=rng, data_sampler=rng.standard_normal
-        )
+        starts = np.append(0, rng.binomial(rows, density, columns).cumsum()).astype(np.int32)
+        places = rng.integers(rows, size=starts[-1], dtype=np.int32)
+        X = sparse.csc_array((rng.standard_normal(len(places)), places, starts), (rows, columns))
+        X.sum_duplicates()
     else:
         X = np.asfortranarray(rng.standard_normal((rows, columns)) + rng.standard_normal((rows, 1)))
     z = X @ (rng.standard_normal(columns) * (rng.random(columns) < 0.1))
@@ -44,7 +45,7 @@ def copies():
         mine = functools.partial(run, losses[0], MyL1(0.02 * largest), MyCyclic(), MyProximal())
         ours = functools.partial(run, losses[1], cd.L1(0.02 * largest), cd.Cyclic(), cd.Proximal())
         assert np.allclose(mine(), ours())
-        row(f"{name}, {epochs} epochs", *1e3 * least_times(mine, ours, rounds=5))
+        row(f"{name}, {epochs} epochs", *1e3 * least_times(mine, ours, rounds=15))
 
 
 def epochs():
@@ -74,7 +75,7 @@ def epochs():
 
         with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
             assert np.allclose(ours(), theirs())
-            row(name, *10 * least_times(ours, theirs))
+            row(name, *10 * least_times(ours, theirs, rounds=7))
 
 
 def update_costs(*solvers):
@@ -127,22 +128,30 @@ def acceleration():
         row(what, *(result.nit / 1000 for result in results))
 
 
+def race_threads(name, f):
+    def run(threads, asynchronous=False):
+        assert cd.solve(f, selector=cd.Cyclic(), threads=threads, asynchronous=asynchronous).success
+
+    def side_by_side():
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(run, (1, 1)))
+
+    calls = (functools.partial(run, *manner) for manner in ((1,), (2,), (2, True)))
+    one, two, free, apart = least_times(*calls, side_by_side, rounds=2)
+    row(name, one, two)
+    row("The same, asynchronous", one, free)
+    row("Two separate solves", 2 * one, apart)
+
+
 def threads():
-    """Whole solves to the default certificate."""
+    """Whole solves to the default certificate. Separate solves show the machine's own limit."""
     header("Seconds", "One thread", "Two")
+    X, y, largest = regression(100_000, 500_000, 0.001)
+    race_threads("Lasso, 100,000 × 500,000", cd.LinearModel(X, y) + cd.L1(0.1 * largest))
+    g = cd.LinearModel(X, y > 0, cd.Logistic())
+    race_threads("Logistic, 100,000 × 500,000", g + cd.L1(0.1 * largest))
     X, y, largest = regression(60_000, 150_000, 0.002)
-    manners = [{"threads": 1}, {"threads": 2}, {"threads": 2, "asynchronous": True}]
-    for name, f in [
-        ("Lasso", cd.LinearModel(X, y) + cd.L1(0.05 * largest)),
-        ("Logistic", cd.LinearModel(X, y > 0, cd.Logistic()) + cd.L1(0.1 * largest)),
-    ]:
-
-        def run(manner, f=f):
-            assert cd.solve(f, selector=cd.Cyclic(), **manner).success
-
-        one, two, free = least_times(*(functools.partial(run, each) for each in manners))
-        row(name, one, two)
-        row(f"{name}, asynchronous", one, free)
+    race_threads("Lasso, 60,000 × 150,000", cd.LinearModel(X, y) + cd.L1(0.05 * largest))
 
 
 if __name__ == "__main__":

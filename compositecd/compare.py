@@ -60,7 +60,7 @@ def compare(
         accelerations: None among them stands for the plain method.
         methods: Further methods, each a tuple of parts, in a list or a dict.
         seeds: How many, or which. A method that draws no random number runs once.
-        accuracies: Values of (f − f*)/(f(x0) − f*) whose cost to report.
+        accuracies: Values of `(f − f*)/(f(x0) − f*)` whose cost to report.
         x0: The start, as for `solve`; or a dict of starts by objective.
         optimum: f*, if it is known; or a dict by objective. Otherwise a solve finds it.
         max_epochs: A budget for each run. With no budget, a run gets 100,000 epochs or 5 seconds.
@@ -127,7 +127,7 @@ def _course(
         raise ValueError(f"optimum is {given:g}, but {name} is already {first:g} at the start")
     else:
         optimum = Optimum(given, first, Source.GIVEN)
-    return Course(name, problem, start, optimum, finest, resolution)
+    return Course(name, f, problem, start, optimum, finest, resolution)
 
 
 def _objectives(f: Any) -> dict[str, Objective]:

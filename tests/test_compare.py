@@ -190,6 +190,17 @@ def test_a_method_that_goes_wrong_is_a_row():
     assert all(np.isfinite(ax.get_ylim()).all() for ax in figure.axes)
 
 
+def test_a_row_names_a_users_loss_that_may_be_at_fault():
+    class Holed(cd.Squared):
+        def value(self, z, y):
+            return math.nan if z * y > 0.6 else 0.5 * (z - y) ** 2
+
+    with cd.interpreted():
+        g = cd.LinearModel([[1.0], [1.0]], [1.0, 2.0], Holed())
+        (trace,) = cd.compare(g, selectors=cd.Cyclic(), optimum=0.0).traces
+    assert "from Holed can cause this" in trace.message
+
+
 def test_ctrl_c_keeps_the_finished_runs():
     def interrupt(state):
         raise KeyboardInterrupt

@@ -50,7 +50,7 @@ def best(h):
     return cd.solve(cd.LinearModel(A, B) + h, tol=1e-12).fun
 
 
-@pytest.mark.parametrize(("k", "method"), enumerate(itertools.product(SELECTORS, RULES)))
+@pytest.mark.parametrize(("k", "method"), list(enumerate(itertools.product(SELECTORS, RULES))))
 def test_every_selector_and_rule(k, method):
     g, h = list(FORMS.values())[k % 3], PENALTIES[k % 4]
     result = cd.solve(g + h, selector=method[0], update=method[1], tol=1e-5)

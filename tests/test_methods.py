@@ -293,6 +293,18 @@ def test_a_rule_can_trust_lipschitz_where_no_bound_exists(plain, selector):
     assert (np.diff(result.history.fun) <= 1e-9).all()
 
 
+@pytest.mark.parametrize("rule", [cd.Proximal(), cd.Newton(), cd.Subgradient()], ids=repr)
+@pytest.mark.parametrize("unit", [1e-30, 1e30])
+def test_steps_are_free_of_the_columns_units(plain, rule, unit):
+    X, y = dataset(cd.Poisson(), 12, 3)
+    usual, scaled = (
+        step(begin(cd.LinearModel(X * u, y, cd.Poisson()) + cd.L1(0.01 * u), update=rule), 9)[0] * u
+        for u in (1.0, unit)
+    )
+    assert usual.any()
+    assert scaled == pytest.approx(usual, rel=1e-6)
+
+
 @pytest.mark.parametrize("part", [*SELECTORS, *MONOTONE, cd.Nesterov(), cd.Anderson()], ids=repr)
 def test_parts_pickle(part):
     assert repr(pickle.loads(pickle.dumps(part))) == repr(part)

@@ -15,7 +15,7 @@ from tests.reference import dataset, linear_minimum
 @pytest.fixture(autouse=True)
 def _several_rounds_an_epoch(monkeypatch):
     monkeypatch.setattr(threads, "_LEAST_ROUND", 40.0)
-    monkeypatch.setattr(threads, "_ROUND_PER_ROW", {True: 0.0, False: 0.0})
+    monkeypatch.setattr(threads, "_ROUND_PER_ROW", 0.0)
 
 
 @pytest.fixture
@@ -85,12 +85,19 @@ def test_coordinates_so_alike_that_adding_all_moves_would_diverge(asynchronous):
     assert result.x == pytest.approx(-np.linalg.solve(Q, c), abs=1e-3)
 
 
-def test_asynchronous_threads_that_climb_go_back(plain, monkeypatch):
-    monkeypatch.setattr(threads.Asynchronous, "_trade", lambda self, k: None)  # All news is late.
+def test_asynchronous_threads_that_climb_go_back(plain):
     Q, c = 0.9 + 0.1 * np.eye(4), np.linspace(1, 2, 4)
     result = cd.solve(cd.Quadratic(Q, c), selector=cd.Cyclic(), threads=4, asynchronous=True)
     assert result.fun == pytest.approx(-0.5 * c @ np.linalg.solve(Q, c), rel=1e-6)
     assert (np.diff(result.history.fun) <= 0).all()
+
+
+@pytest.mark.parametrize("selector", [cd.Cyclic(), cd.Greedy()], ids=repr)
+def test_asynchronous_threads_know_f_where_they_meet(plain, selector):
+    for f in (cd.Quadratic(np.eye(6) + 0.05, np.arange(6)) + cd.L1(0.5), model(cd.Squared())[0]):
+        seen = []
+        cd.solve(f, selector=selector, threads=2, asynchronous=True, callback=seen.append)
+        assert [each.fun for each in seen] == pytest.approx([f(p.x, p.intercept) for p in seen])
 
 
 def test_compiled_threads_repeat_exactly_and_both_manners_are_certified():

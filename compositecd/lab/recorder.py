@@ -15,9 +15,12 @@ from compositecd.arrays import Array
 from compositecd.engine.loop import FOREVER
 from compositecd.engine.monitor import Stop
 from compositecd.engine.problem import Problem
+from compositecd.engine.result import Status
 from compositecd.engine.run import Run
 from compositecd.lab.optimum import Optimum, value_at
 from compositecd.lab.trace import Ending, Trace
+from compositecd.objective import Objective
+from compositecd.solve import suspects
 from compositecd.strategies.method import Method
 from compositecd.strategies.named import RUNAWAY, has_stalled
 
@@ -39,6 +42,7 @@ class Course:
     """What all runs on one objective share."""
 
     name: str
+    objective: Objective
     problem: Problem
     start: Array
     optimum: Optimum
@@ -95,7 +99,10 @@ class Recorder:
         except Stop as stop:
             ending, self.message = Ending.DIVERGED, stop.reason
         except Exception as error:
-            ending, self.message, failure = Ending.FAILED, f"{type(error).__name__}: {error}", error
+            ending, failure, notes = Ending.FAILED, error, getattr(error, "__notes__", ())
+            self.message = " ".join([f"{type(error).__name__}: {error}", *notes])
+        if ending is Ending.DIVERGED and (hint := suspects(self.course.objective, Status.DIVERGED)):
+            self.message = f"{self.message or 'f stays above its first value'}.{hint}"
         updates, work, seconds, fun = map(np.array, zip(*self.rows, strict=True))
         return Trace(
             self.course.name, name, self.seed, updates, work, seconds, fun, ending, self.message,

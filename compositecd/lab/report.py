@@ -21,9 +21,10 @@ from compositecd.strategies.method import Method
 
 @attrs.frozen(eq=False, repr=False)
 class Report:
-    """`problem` may be left out of any method if there is only one.
+    """The runs of a comparison, and what each accuracy cost.
 
-    A measure is "updates", "work" or "seconds". An accuracy is (f − f*)/(f(x0) − f*).
+    A measure is "updates", "work" or "seconds". An accuracy is `(f − f*)/(f(x0) − f*)`.
+    `problem` may be left out of any method if there is only one.
     """
 
     optima: dict[str, Optimum]

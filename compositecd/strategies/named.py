@@ -139,7 +139,8 @@ class Named:
             raise Stop(
                 Status.STALLED,
                 f"f has stopped falling, though {unit} {now.worst} is not optimal; check that "
-                f"{selector} selects it and that {rule} moves it, or loosen tol",
+                f"{selector} selects it and that {rule} moves it, or loosen tol. If columns are "
+                "far from zero or nearly collinear, use standardize=True or name no method",
             )
 
     def best(self) -> Certificate:

@@ -24,7 +24,7 @@ from compositecd.engine.state import State
 from compositecd.engine.ticker import TICK_SECONDS
 from compositecd.selectors.shares import NoShare
 from compositecd.strategies.exchange import Board, Courier
-from compositecd.updates.base import UpdateRule, started_rule
+from compositecd.updates.base import UpdateRule, Wrapper, started_rule
 from compositecd.workers import together
 
 T = TypeVar("T")
@@ -32,20 +32,17 @@ T = TypeVar("T")
 # More rounds keep the lanes' partials fresher, and cost more merging. Costs are in matrix entries.
 _MOST_ROUNDS = 16
 _LEAST_ROUND = 4e6
-_ROUND_PER_ROW = {True: 80.0, False: 200.0}  # By whether g is quadratic.
+_ROUND_PER_ROW = 80.0
+_TRADES = 3  # To a round. A trade makes no lane wait, so it costs less than a merge.
 
 
 @attrs.define(eq=False)
-class _Posting(UpdateRule):
+class _Posting(Wrapper):
     """Starts `rule` in a `Courier` for each lane in turn, all on one board."""
 
     rule: UpdateRule
     lanes: int
     couriers: list[Courier] = attrs.field(factory=list)
-
-    @property
-    def monotone(self) -> bool:
-        return self.rule.monotone
 
     def start(self, state: State) -> UpdateRule:
         rule = started_rule(self.rule, state)
@@ -86,10 +83,11 @@ class Synchronous:
         self.epoch = sum(lane.epoch for lane in self.lanes)
         self.deadline = math.inf
         self.native = jit.is_native(first.state)
-        cache = first.state.smooth
-        least = max(_LEAST_ROUND, _ROUND_PER_ROW[bool(cache.quadratic)] * cache.image_size())
+        least = max(_LEAST_ROUND, _ROUND_PER_ROW * first.state.smooth.image_size())
         cost = self.problem.oracle.restriction().survey_cost / len(self.lanes)
-        self.rounds = int(min(max(cost / least, 1), _MOST_ROUNDS))
+        self._worth = min(cost / least, _MOST_ROUNDS)
+        """How many rounds an epoch is worth."""
+        self.rounds = max(int(self._worth), 1)
         self._round = 0
         self._goals: list[int] | None = None
         self._trusted = len(self.lanes)
@@ -240,7 +238,7 @@ class Asynchronous(Synchronous):
         assert self._goals is not None
         lane, goal, began = self.lanes[k], self._goals[k], time.perf_counter()
         lane.deadline = self.deadline
-        stride = -(-lane.epoch // self.rounds)
+        stride = math.ceil(lane.epoch / max(int(_TRADES * self._worth), 1))
         while lane.iteration < goal and not lane.state.halted:
             if lane.advance(min(goal, (lane.iteration // stride + 1) * stride)):
                 self._trade(k)

@@ -12,12 +12,11 @@ from compositecd import jit
 from compositecd.arrays import Array, Index, at_least
 from compositecd.blocks import first
 from compositecd.selectors.base import Selector
-from compositecd.updates.base import Acceleration, UpdateRule, started_rule
+from compositecd.updates.base import Acceleration, UpdateRule, Wrapper, started_rule
 from compositecd.updates.search import jump
 
 if TYPE_CHECKING:
     from compositecd.engine.state import State
-    from compositecd.penalties.terms import Expansion
 
 _DPOSV = jit.Fortran("dposv")
 _UPPER = ord("U")
@@ -39,22 +38,15 @@ class Anderson(Acceleration):
 
 
 @attrs.frozen
-class _Extrapolated(UpdateRule):
+class _Extrapolated(Wrapper):
     rule: UpdateRule
     depth: int
-
-    @property
-    def monotone(self) -> bool:
-        return self.rule.monotone
 
     def start(self, state: State) -> UpdateRule:
         rule = started_rule(self.rule, state)
         if rule.answer(state) is not state.x:
             raise ValueError(f"Anderson cannot extrapolate {self.rule!r}; use Proximal")
         return _Running(rule, Extrapolator.of(self.depth, state.n))
-
-    def refusal(self, penalty: Expansion) -> str | None:
-        return self.rule.refusal(penalty)
 
 
 @jit.record

@@ -47,6 +47,21 @@ class UpdateRule(jit.Part):
         return None
 
 
+class Wrapper(UpdateRule):
+    """Runs another rule, and promises and refuses what that one does."""
+
+    __slots__ = ()
+
+    rule: UpdateRule
+
+    @property
+    def monotone(self) -> bool:
+        return self.rule.monotone
+
+    def refusal(self, penalty: Expansion) -> str | None:
+        return self.rule.refusal(penalty)
+
+
 def started_rule(rule: UpdateRule, state: State) -> UpdateRule:
     running = rule.start(state)
     if not isinstance(running, UpdateRule):

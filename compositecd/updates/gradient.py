@@ -10,7 +10,7 @@ import numpy as np
 from compositecd.arrays import Array, Index, within
 from compositecd.blocks import combine, first, inner, take
 from compositecd.updates.base import UpdateRule
-from compositecd.updates.search import ACCEPTED, attempt
+from compositecd.updates.search import ACCEPTED, attempt, longest_step
 
 if TYPE_CHECKING:
     from compositecd.engine.state import State
@@ -97,16 +97,18 @@ class _Backtracking(UpdateRule):
 
     def apply(self, state: State, i: Index) -> None:
         partial, old = state.partial(i), take(state.x, i)
-        step = self.steps[first(i)] or min(1.0 / state.estimate(i), 1e30)
+        constant = state.estimate(i)
+        longest = longest_step(constant)
+        step = self.steps[first(i)] or min(1.0 / constant, longest)
         for _ in range(120):
             new = state.prox(combine(old, -step, partial), step, i)
             move = combine(new, -1.0, old)
             if inner(move, move) == 0.0:
                 # A step that rounds to nothing must be able to grow again.
-                self.steps[first(i)] = min(4.0 * step, max(step, 1.0 / state.estimate(i)), 1e30)
+                self.steps[first(i)] = min(4.0 * step, max(step, 1.0 / constant), longest)
                 return
             ratio = attempt(state, i, old, new, partial, inner(move, move) / step)
             step /= min(max(ratio, 0.25), 10.0)
             if ratio <= ACCEPTED:
                 break
-        self.steps[first(i)] = min(step, 1e30)
+        self.steps[first(i)] = min(step, longest)

@@ -9,29 +9,25 @@ import attrs
 
 from compositecd.arrays import EPSILON, Array, Index, at_least, within
 from compositecd.blocks import combine, norm, take
-from compositecd.updates.base import UpdateRule, started_rule
+from compositecd.updates.base import UpdateRule, Wrapper, started_rule
 
 if TYPE_CHECKING:
     from compositecd.engine.state import State
-    from compositecd.penalties.terms import Expansion
 
 
 @attrs.frozen
-class Repeat(UpdateRule):
+class Repeat(Wrapper):
     """Applies `rule` until its step is `tol` times its longest, and at most `max_steps` times."""
 
     rule: UpdateRule = attrs.field(validator=attrs.validators.instance_of(UpdateRule))
     tol: float = attrs.field(default=1e-8, validator=within(0, 1))
     max_steps: int = attrs.field(default=1000, validator=at_least(1))
 
-    @property
-    def monotone(self) -> bool:
-        return self.rule.monotone
-
     def start(self, state: State) -> UpdateRule:
         return attrs.evolve(self, rule=started_rule(self.rule, state))
 
     def apply(self, state: State, i: Index) -> None:
+        state.check(i)
         longest, previous = 0.0, math.inf
         for _ in range(self.max_steps):
             old = take(state.x, i)
@@ -47,6 +43,3 @@ class Repeat(UpdateRule):
 
     def answer(self, state: State) -> Array:
         return self.rule.answer(state)
-
-    def refusal(self, penalty: Expansion) -> str | None:
-        return self.rule.refusal(penalty)

@@ -12,6 +12,13 @@ if TYPE_CHECKING:
     from compositecd.engine.state import State
 
 ACCEPTED = 1.99
+_STRETCH = 1e30
+_IGNORED = 1e-240  # A constant under this belongs to coordinates that g ignores.
+
+
+def longest_step(constant: float) -> float:
+    """A limit that keeps steps finite, in whatever units the curvature `constant` has."""
+    return _STRETCH / constant if constant > _IGNORED else _STRETCH
 
 
 def attempt(

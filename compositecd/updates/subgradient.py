@@ -12,6 +12,7 @@ from compositecd import jit
 from compositecd.arrays import Array, Index, within
 from compositecd.blocks import combine, first, take
 from compositecd.updates.base import UpdateRule
+from compositecd.updates.search import longest_step
 
 if TYPE_CHECKING:
     from compositecd.engine.state import State
@@ -55,7 +56,8 @@ class _Tracking(jit.Record, UpdateRule):
     def apply(self, state: State, i: Index) -> None:
         slope = state.subgradient(i)
         self.visits[first(i)] += 1.0
-        step = self.step or min(1.0 / state.estimate(i), 1e30)
+        constant = state.estimate(i)
+        step = self.step or min(1.0 / constant, longest_step(constant))
         if self.step == 0.0 and state.constants[first(i)] == 0.0:
             new = state.prox(combine(take(state.x, i), -step, state.partial(i)), step, i)
         else:

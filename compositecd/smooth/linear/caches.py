@@ -14,6 +14,7 @@ from compositecd.smooth.linear.rows import Rows
 from compositecd.smooth.quadratic import QuadraticCache
 
 _KEPT_ENTRIES = 2**25
+_LINE = 64  # The bytes of a cache line.
 
 
 @jit.record
@@ -42,6 +43,9 @@ class SquaresCache(jit.Record, Cache):
     last_partial: float = 0.0
 
     quadratic = True
+
+    def __attrs_post_init__(self) -> None:
+        self.pull = _aligned(self.pull)
 
     def value(self, x: Array) -> float:
         return self.height
@@ -117,6 +121,14 @@ class SquaresCache(jit.Record, Cache):
             total += image[r]
         self.height += 0.5 * rise / self.level
         self.total, self.shift, self.read = total, 0.0, -1
+
+
+def _aligned(vector: Array) -> Array:
+    """A copy that starts a cache line, so that wide loads and stores do not straddle two."""
+    room = np.empty(len(vector) + _LINE // vector.itemsize)
+    copy = room[-room.ctypes.data % _LINE // room.itemsize :][: len(vector)]
+    copy[:] = vector
+    return copy
 
 
 def _square_change(old: float, new: float) -> float:
