@@ -120,8 +120,7 @@ class Recorder:
         updates = work = progressed = renewed = 0
         while True:
             if not -math.inf < fun < ceiling:
-                self.message = f"f went from {optimum.first:.6g} to {fun:.6g}"
-                return Ending.DIVERGED
+                return self._diverged(fun)
             if fun <= goal and (fun := self._confirm(run)) <= goal:
                 return Ending.REACHED
             if updates >= limit or work >= budget.work:
@@ -142,7 +141,14 @@ class Recorder:
             if not run.guaranteed and updates >= max(1.5 * renewed, renewed + run.epoch):
                 run.rebuild()  # Renews the estimated constants, as a solve's checks do.
                 renewed = updates
-        return Ending.REACHED if self._confirm(run) <= goal else ending
+        fun = self._confirm(run)
+        if not math.isfinite(fun):
+            return self._diverged(fun)
+        return Ending.REACHED if fun <= goal else ending
+
+    def _diverged(self, fun: float) -> Ending:
+        self.message = f"f went from {self.course.optimum.first:.6g} to {fun:.6g}"
+        return Ending.DIVERGED
 
     def _advance(self, run: Run, updates: int, overhead: float) -> None:
         work, seconds = self.budget.work, self.budget.seconds
