@@ -53,10 +53,14 @@ def together(calls: Sequence[Callable[[], T]], abandon: Callable[[], Any] = tupl
     """
     others = [_pool().submit(contextvars.copy_context().run, call) for call in calls[1:]]
     try:
-        return [calls[0](), *(other.result() for other in others)]
+        results = [calls[0]()]
+        for call, other in zip(calls[1:], others, strict=True):
+            # On a busy machine, a thread can take longer to wake than its call takes to run.
+            results.append(call() if other.cancel() else other.result())
+        return results
     except BaseException:
         abandon()
-        concurrent.futures.wait(others)
+        concurrent.futures.wait([other for other in others if not other.cancel()])
         raise
 
 

@@ -63,13 +63,14 @@ def constant(squares: Values, i: Index) -> float:
     return squares[i]  # type: ignore[no-any-return]
 
 
+@jit.inline
 def rests(
-    penalty: Any, x: Array, gradient: Array, squares: Array, curvature: float, pull: float, i: Index
+    penalty: Any, x: Array, gradient: Array, squares: Array, curvature: float, pull: float, u: int
 ) -> bool:
     """Whether a unit is at zero, where h is zero and holds it against `pull` times its partial."""
-    if isinstance(i, np.ndarray):
-        if penalty.surely_rests(x, gradient, pull, i):
-            return True
+    if penalty.surely_rests(u, x, gradient, pull):
+        return True
+    i = penalty.unit(u)
     if norm(take(x, i)) != 0.0:
         return False
     bend = max(curvature * constant(squares, i), LEAST_CONSTANT)
@@ -88,9 +89,9 @@ def examine(
     count = worst = 0
     total = extent = offset = 0.0
     for u in range(penalty.count):
-        i = penalty.unit(u)
-        if rests(penalty, x, gradient, squares, curvature, 1.0, i):
+        if rests(penalty, x, gradient, squares, curvature, 1.0, u):
             continue
+        i = penalty.unit(u)
         here, bend = take(x, i), max(curvature * constant(squares, i), LEAST_CONSTANT)
         if penalty.is_intercept(i):
             offset += bend * inner(here, here)
@@ -103,7 +104,8 @@ def examine(
     noise = 8.0 * EPSILON * math.sqrt(extent + offset + 2.0 * energy)
     rounding = noise * math.sqrt(2.0 * energy) + 1e-20 * extent + noise * noise
     floored = max(energy, 1e-8 * extent, 1e-300)
-    residual = (imbalance * math.sqrt(2.0 * energy) - noise) / math.sqrt(2.0 * floored)
+    per_step, per_gain = 1.0 / math.sqrt(2.0 * floored), 1.0 / floored
+    residual = (imbalance * math.sqrt(2.0 * energy) - noise) * per_step
     for k in range(count):
         i = penalty.unit(live[k])
         here, bend = take(x, i), max(curvature * constant(squares, i), LEAST_CONSTANT)
@@ -113,23 +115,27 @@ def examine(
         gain = level - penalty.value(there, i) - inner(slope, move) - 8.0 * EPSILON * abs(level)
         step = max(math.sqrt(bend) * norm(move) - noise, 0.0)
         # A move that a bound or a kink cuts short can gain much more than its length suggests.
-        size = max(step / math.sqrt(2.0 * floored), (gain - rounding) / floored)
+        size = max(step * per_step, (gain - rounding) * per_gain)
         if not size <= residual:
             residual, worst = size if size < 1.0 else 1.0, live[k]
-        rounding += 2.0 * min(noise * math.sqrt(bend) * norm(here), abs(level))
+        if level != 0.0:
+            rounding += 2.0 * min(noise * math.sqrt(bend) * norm(here), abs(level))
     share, gap = 1.0 if height >= 0.0 and residual < gap_below else 0.0, 0.0
     height = max(height + abs(total), 1e-300)
     for _ in range(60):
         if not share > 0.0:
             break
-        tried, gap = share, 0.0
+        tried, gap, kept = share, 0.0, 0
         for k in range(count):
             i = penalty.unit(live[k])
-            slope = take(gradient, i)
+            if share < 1.0 and rests(penalty, x, gradient, squares, curvature, share, live[k]):
+                continue  # It also rests at any smaller share.
+            live[kept], kept, slope = live[k], kept + 1, take(gradient, i)
             unsure = noise * math.sqrt(curvature * constant(squares, i))
             sure = 1.0 - unsure / norm(slope) if norm(slope) > unsure else 0.0
-            fall, limit = _fall(penalty, take(x, i), times(slope, tried * sure), height, i)
-            gap, share = gap + fall, min(share, tried * limit)
+            fall, limit = _fall(penalty, take(x, i), times(slope, share * sure), height, i)
+            gap, share = gap + fall, share * limit
+        count = kept
         if share == tried:
             return total, gap, share, max(residual, 0.0), rounding, worst
     return total, math.inf, 0.0, max(residual, 0.0), rounding, worst

@@ -1,6 +1,7 @@
 """Dense matrices in either order and either precision, read in place and summed in float64."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -102,10 +103,27 @@ class ColumnMajor(Dense):
         self, columns: Columns, v: Array, first: int, last: int, low: int, high: int, out: Array
     ) -> None:
         part = v[low:high]
-        for j in range(first, last):
-            if columns.index[j] >= 0:
-                column = self.data[columns.index[j], low:high]
-                out[j] += columns.scale[j] * _dot_centred(column, columns.centre[j], part)
+        for j in range(first, last, 4):  # Four at once share their loads and their latencies.
+            some = (j, min(j + 1, last - 1), min(j + 2, last - 1), min(j + 3, last - 1))
+            sums = self._dots(columns, some, low, part)
+            for k in range(j, some[3] + 1):
+                out[k] += columns.scale[k] * sums[k - j] if columns.index[k] >= 0 else 0.0
+
+    @jit.reassociate
+    def _dots(self, columns: Columns, some: Any, low: int, v: Array) -> tuple[float, ...]:
+        (a, p), (b, q) = self._from(columns, some[0], low), self._from(columns, some[1], low)
+        (c, r), (d, s) = self._from(columns, some[2], low), self._from(columns, some[3], low)
+        first = second = third = fourth = 0.0
+        for k in range(len(v)):
+            first += _less(a[k], p) * v[k]
+            second += _less(b[k], q) * v[k]
+            third += _less(c[k], r) * v[k]
+            fourth += _less(d[k], s) * v[k]
+        return first, second, third, fourth
+
+    def _from(self, columns: Columns, j: int, low: int) -> tuple[Array, float]:
+        """Coordinate j's column from row `low` on, and its centre. The ones get any column."""
+        return self.data[max(columns.index[j], 0), low:], columns.centre[j]
 
     def pack(self, columns: Columns, c: Array, start: int, count: int, tile: Array) -> None:
         rows = len(c)

@@ -41,6 +41,13 @@ class Terms(jit.Record):
     table: Array
     extra: Any
     exact: bool
+    radius: float = 0.0
+    """Each coordinate stays at zero against a partial smaller than this."""
+
+    def __attrs_post_init__(self) -> None:
+        l1, _, lower, upper = self.table[0].tolist()
+        if self.extra is None and len(self.table) == 1 and lower <= 0 <= upper:
+            self.radius = l1
 
     def row(self, j: int) -> tuple[float, float, float, float]:
         if j >= self.size:
@@ -174,6 +181,10 @@ class _View(jit.Record):
     def unit(self, u: int) -> Index:
         raise NotImplementedError
 
+    def surely_rests(self, u: int, x: Array, gradient: Array, pull: float) -> bool:
+        """A quick test, which allocates nothing, for a unit at zero that `holds`."""
+        raise NotImplementedError
+
     def value(self, x: Values, i: Index) -> float:
         raise NotImplementedError
 
@@ -245,6 +256,11 @@ class Separable(_View):
     def allows(self, x: float, i: int) -> bool:
         return self.value(x, i) < math.inf
 
+    def surely_rests(self, u: int, x: Array, gradient: Array, pull: float) -> bool:
+        k, terms = np.uint64(u), self.terms
+        held = (x[k] == 0.0) & (abs(pull * gradient[k]) < self.factor * terms.radius)
+        return held & (self.index[k] < terms.size)  # type: ignore[no-any-return]
+
     def holds(self, partial: float, step: float, i: int) -> bool:
         return self.terms.holds(partial * (1.0 / self.factor), step * self.factor, self.index[i])
 
@@ -285,9 +301,8 @@ class Separable(_View):
         """How much h's slope rises across the end x of a `piece`, and the bound on that side."""
         left, right = self.terms.slopes(x, self.index[i])
         _, _, lower, upper = self.terms.row(self.index[i])
-        return self.factor * (
-            right - left
-        ) if right >= left else math.inf, upper if side > 0.0 else lower
+        rise = self.factor * (right - left) if right >= left else math.inf
+        return rise, upper if side > 0.0 else lower
 
     def piece(
         self, x: float, partial: float, step: float, i: int
@@ -339,12 +354,12 @@ class Grouped(_View):
     def allows(self, x: float, i: int) -> bool:
         return self.scalar.allows(x, i)
 
-    def surely_rests(self, x: Array, gradient: Array, pull: float, i: Array) -> bool:
-        """A quick test, which allocates nothing, of a unit at zero that `holds`."""
+    def surely_rests(self, u: int, x: Array, gradient: Array, pull: float) -> bool:
+        i = self.unit(u)
         group, square = self._group(i[0])[0], 0.0
         for j in i:
             square += gradient[j] * gradient[j] if x[j] == 0.0 else math.inf
-        return group >= 0 and pull * math.sqrt(square) < self.factor * self.terms.radii[group]
+        return group >= 0 and abs(pull) * math.sqrt(square) < self.factor * self.terms.radii[group]
 
     def holds(self, partial: Array, step: float, i: Array) -> bool:
         if self.is_intercept(i) or norm(self.prox(times(partial, -step), step, i)) != 0.0:

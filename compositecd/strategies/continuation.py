@@ -153,7 +153,7 @@ class Continuation:
             guess = NO_GUESS if stage.start else _guess(trail, stage.strength)
             stage.attempts += 1
             try:
-                at = auto.newton.minimise(at, 0.0, stage.attempts - 1, 0.0, guess).measurement
+                at = auto.newton.minimise(at, 0.0, stage.attempts - 1, 0.0, guess, True).measurement
             except Stop:
                 at, stage.attempts = auto.newton.latest or at, _ATTEMPTS
             stage.nit = monitor.nit

@@ -7,13 +7,11 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.engine.state import State
+from compositecd.strategies.cholesky import Factor
 from compositecd.updates.search import jump
 
-_DPOTRF = jit.Fortran("dpotrf")
-_LOWER = ord("L")
 _SLOPE, _BEND, _LOW, _HIGH, _STEP, _OLD, _TARGET, _RESIDUAL, _TRIAL = range(9)
-_RIDGES = (1e-11, 1e-4)  # They let a singular face be factorised, or a rounded one.
-_FIXED = math.inf  # On the factor's diagonal.
+_CROSSED = 0.02  # Conjugate gradients stop once this share of the face has crossed a kink.
 
 
 @jit.record
@@ -23,80 +21,54 @@ class Face(jit.Record):
     free: Array
     work: Array
     """By free coordinate: f's slope, h's curvature, the smooth interval, and scratch."""
-    failed: Array
     count: int
 
     @classmethod
     def of(cls, capacity: int) -> "Face":
-        return cls(np.empty(capacity, int), np.empty((9, capacity)), np.empty(1, np.int32), 0)
+        return cls(np.empty(capacity, int), np.empty((9, capacity)), 0)
 
     @jit.kernel
-    def find(self, state: State, moving: Array) -> int:
-        """List the free coordinates among those `moving`, and count them."""
-        work, count = self.work, 0
+    def find(self, state: State, leading: Array, moving: Array) -> int:
+        """List the free coordinates among `leading`, where not negative, and then `moving`."""
+        work, self.count = self.work, 0
         for i in range(state.n):
             work[_OLD, i] = work[_TARGET, i] = state.x[i]
-        for i in moving:
-            partial, constant = state.partial(i), state.lipschitz(i)
+            work[_TRIAL, i] = 0.0
+        for k in range(len(leading) + len(moving)):
+            i = leading[k] if k < len(leading) else moving[k - len(leading)]
+            if i < 0 or work[_TRIAL, i] > 0.0:
+                continue
+            partial, constant, work[_TRIAL, i] = state.partial(i), state.lipschitz(i), 1.0
             slope, bend, low, high = state.penalty.piece(state.x[i], partial, 1.0 / constant, i)
             if bend < math.inf and constant + bend > 1e-200:
-                self.free[count] = i
-                work[_SLOPE, count], work[_BEND, count] = partial + slope, bend
-                work[_LOW, count], work[_HIGH, count] = low, high
-                count += 1
-        self.count = count
-        return count
+                a = self.count
+                self.free[a], work[_SLOPE, a], work[_BEND, a] = i, partial + slope, bend
+                work[_LOW, a], work[_HIGH, a], self.count = low, high, a + 1
+        return self.count
 
     @jit.kernel
-    def factorised_step(self, state: State, hessian: Array, factor: Array, most: int) -> int:
+    def factorised_step(self, state: State, hessian: Array, factor: Factor, most: int) -> int:
         """Head for the face's minimiser, in at most `most` line searches with one factorisation.
 
         Each search passes through kinks while f falls, and fixes a coordinate that it ends on.
         Returns the number of searches, or −1 if they led to no better point.
         """
         count, work = self.count, self.work
-        u, step, push = work[_RESIDUAL], work[_STEP], work[_SLOPE]
-        if not self._factorise(hessian, factor):
+        u = work[_RESIDUAL]  # With the Hessian RᵀR, it is R⁻ᵀ times f's slope.
+        if not factor.follow(hessian, self.free[:count], work[_BEND]):
             return -1
         u[:count] = 0.0
         first = searches = 0
         while first < count and searches < most:
             searches += 1
-            bent = 0.0
-            for a in range(first, count):  # With the Hessian RᵀR, u is R⁻ᵀ times f's slope.
-                if push[a] != 0.0 and factor[a, a] < _FIXED:
-                    amount = push[a] / factor[a, a]
-                    _subtract(factor[a, a + 1 : count], amount, push[a + 1 : count])
-                    u[a] += amount
-                push[a] = 0.0
-            for a in range(count - 1, -1, -1):
-                step[a] = 0.0
-                if factor[a, a] < _FIXED:
-                    later = _dot(factor[a, a + 1 : count], step[a + 1 : count])
-                    step[a] = -(u[a] + later) / factor[a, a]
-                    bent += u[a] * u[a]
-            share, first, blocked = self._search(state, bent)
+            factor.push(work[_SLOPE], first, count, u)
+            share, first, blocked = self._search(state, factor.descend(u, count, work[_STEP]))
             for a in range(count):
                 u[a] *= 1.0 - share
             if blocked >= 0:
-                _remove(factor, u, blocked, count)
+                factor.remove(blocked, count, u)
                 first = min(first, blocked)
         return searches if jump(state, work[_OLD], work[_TARGET]) else -1
-
-    def _factorise(self, hessian: Array, factor: Array) -> bool:
-        count, free = self.count, self.free
-        for ridge in _RIDGES:
-            for a in range(count):
-                row, out = hessian[free[a]], factor[a]
-                for b in range(a, count):
-                    out[b] = row[np.uint64(free[b])]
-                out[a] = out[a] * (1.0 + ridge) + self.work[_BEND, a]
-            _DPOTRF(_LOWER, count, factor, factor.shape[1], self.failed)
-            if self.failed[0] == 0:
-                return True
-            for a in range(count):  # A concave h lies below its tangent, which still descends.
-                self.work[_BEND, a] = max(self.work[_BEND, a], 0.0)
-        return False
 
     def _search(self, state: State, bent: float) -> tuple[float, int, int]:
         """Move the target to f's least value along the step, whose curvature is `bent`.
@@ -123,10 +95,8 @@ class Face(jit.Record):
             if share > meets[nearest]:
                 work[_LOW, nearest], work[_HIGH, nearest] = min(edge, end), max(edge, end)
                 work[_SLOPE, nearest] += side * rise
-                first, meets[nearest] = (
-                    min(first, nearest),
-                    (end - target[free[nearest]]) / step[nearest],
-                )
+                meets[nearest] = (end - target[free[nearest]]) / step[nearest]
+                first = min(first, nearest)
             else:
                 share, blocked = meets[nearest], nearest
                 work[_LOW, nearest] = work[_HIGH, nearest] = edge
@@ -187,34 +157,3 @@ class Face(jit.Record):
         for a in range(count):
             state.set(free[a], old[free[a]])
         return -1
-
-
-_CROSSED = 0.02
-
-
-@jit.reassociate
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for k in range(len(a)):
-        total += a[k] * b[k]
-    return total
-
-
-def _subtract(a: Array, amount: float, out: Array) -> None:
-    for k in range(len(a)):
-        out[k] -= amount * a[k]
-
-
-def _remove(factor: Array, u: Array, gone: int, count: int) -> None:
-    """Rotate row `gone` into the later ones, which leaves the factor of the Hessian without it."""
-    for a in range(gone + 1, count):
-        row, spare = factor[a, a:count], factor[gone, a:count]
-        if row[0] == _FIXED:
-            continue
-        length = math.sqrt(row[0] * row[0] + spare[0] * spare[0])
-        cosine, sine = row[0] / length, spare[0] / length
-        for b in range(len(row)):
-            row[b], spare[b] = cosine * row[b] + sine * spare[b], cosine * spare[b] - sine * row[b]
-        u[a], u[gone] = cosine * u[a] + sine * u[gone], cosine * u[gone] - sine * u[a]
-        spare[0] = 0.0
-    u[gone], factor[gone, gone] = 0.0, _FIXED

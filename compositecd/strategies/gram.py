@@ -11,14 +11,15 @@ from compositecd.engine.state import State
 from compositecd.matrices.symmetric import DenseSymmetric
 from compositecd.smooth.oracle import Measurement, Start
 from compositecd.smooth.quadratic import QuadraticCache
+from compositecd.strategies.cholesky import Factor
 from compositecd.strategies.face import Face
 from compositecd.strategies.group_face import group_step
 from compositecd.strategies.models import GRAM_LIMIT, OVERHEAD, VISIT, Model
 from compositecd.strategies.sweeps import Accuracy, Sweeper
 
 _FRESH = 0.08  # The relative error to expect of a step with a new Hessian.
-_CORRECTIONS = 8
-_CHEAP, _FAR = 0.2, 30.0
+_CORRECTIONS = 24
+_CHEAP, _FAR, _KEPT, _TRAVEL, _CPY = 0.2, 30.0, 0.95, 1.0, 0.1
 
 
 class GramModel(Model):
@@ -35,14 +36,17 @@ class GramModel(Model):
     _scale = 1.0
     _corrections = 0
     _stale_waste = _sample_waste = 0.0
+    _travel = 0.0
+    """How far x has moved since the Hessian was taken, free of units."""
 
     def sweep_cost(self, support: int) -> float:
         size = len(self.restriction.coordinates)
         return (0.2 * size + 0.8 * support) * (VISIT + _ELEM * size)
 
-    def finish_price(self, support: int) -> float:
-        """The cost of a Cholesky step, in sweeps."""
-        return _PRICE * (6e4 + support * support * (4.0 + support / 60)) / self.sweep_cost(support)
+    def finish_price(self, support: int, kept: float = 0.0) -> float:
+        """The cost of a Cholesky step in sweeps, if so many rows of its factor are kept."""
+        cost = 6e4 + 4.0 * support**2 + (support**3 - min(kept, support) ** 3) / 60
+        return _PRICE * cost / self.sweep_cost(support)
 
     def build_cost(self) -> float:
         restriction = self.restriction
@@ -51,7 +55,9 @@ class GramModel(Model):
 
     def keep(self, positions: Array) -> None:
         self._forget()
-        self.size = _compact(self.hessian, positions, self.size) if self.size else 0
+        if self.size:
+            self.size = _compact(self.hessian, positions, self.size)
+            self.factor.renumber(positions[: self.size])
 
     def distrust(self) -> None:
         self.roughness = (
@@ -72,7 +78,7 @@ class GramModel(Model):
         capacity = (min(2 * size + 64, most) + 7) // 8 * 8 | 8  # Rows avoid powers of two.
         hessian = np.empty((capacity, capacity))
         hessian[: self.size, : self.size] = self.hessian[: self.size, : self.size]
-        self.hessian, self._factor = hessian, np.empty((0, 0))
+        self.hessian, self.factor = hessian, Factor.of(capacity)
         self._terms = np.empty((_CORRECTIONS + 1, 2, capacity))
         cache = QuadraticCache(DenseSymmetric(0, hessian), np.empty(capacity), 0.0)
         start = Start(cache, np.empty(capacity), np.empty(capacity), guaranteed=True)
@@ -86,6 +92,7 @@ class GramModel(Model):
         """Undo the corrections, which new columns would not be consistent with."""
         if self._corrections and self.size:
             _uncorrect(self.hessian, self.size, self._terms[: self._corrections])
+            self.factor.count = 0
         self._corrections = 0
 
     def _fill(self, at: Measurement) -> None:
@@ -98,12 +105,9 @@ class GramModel(Model):
         first, hessian = self.size, self.hessian
         if first == 0:
             restriction.reweigh(at, self.damping)
-            self._made, self._stride, self._scale, self._stale_waste = (
-                0,
-                restriction.stride,
-                1.0,
-                0.0,
-            )
+            self._made = self.factor.count = 0
+            self._stride, self._scale = restriction.stride, 1.0
+            self._stale_waste = self._travel = 0.0
         hessian[first:size, :size] = 0.0
         if first:
             hessian[:first, first:size] = 0.0
@@ -122,7 +126,8 @@ class GramModel(Model):
         if len(self.bends):
             self.bends[self.restriction.coordinates] = 0.0
         support = _load(self.state, self.hessian, at.point, at.gradient, 1e-15 * at.energy)
-        cost, price = self.sweep_cost(support), self.finish_price(max(support, size // 3))
+        cost, face = self.sweep_cost(support), max(support, size // 3)
+        price = self.finish_price(face, _KEPT * self.factor.count)
         self.sweeps = self.sweeper.minimise(
             self.state, at.gradient, accuracy, self.monitor, cost, limit,
             price, self._finish_groups if self.penalty.grouped else self._finish,
@@ -134,23 +139,23 @@ class GramModel(Model):
         state, moving = self.state, self.sweeper.order[: self.sweeper.active]
         if len(moving) > 64:  # The last coordinates are the cheapest to fix.
             moving = moving[np.argsort(-(state.x[moving] ** 2) * state.constants[moving])]
-        count = self.face.find(state, moving)
-        most = 20 + int(count * _FIXED)
-        fixed = (
-            self.face.factorised_step(state, self.hessian, self._room(count), most) if count else -1
-        )
-        return self.finish_price(count) + 0.5 * fixed if fixed >= 0 else -1.0
+        factor = self.factor
+        count = self.face.find(state, factor.members[: factor.count], moving)
+        if count == 0:
+            return -1.0
+        factor.reserve(count)
+        searches = self.face.factorised_step(state, self.hessian, factor, 20 + int(count * _FIXED))
+        if searches < 0:
+            factor.count = 0
+            return -1.0
+        return self.finish_price(count, count - factor.made) + 0.5 * searches
 
     def _finish_groups(self) -> float:
         state, moving = self.state, self.sweeper.order[: self.sweeper.active]
         count = int(np.count_nonzero(state.x[: state.n]))
-        better = group_step(self.face, state, moving, self.hessian, self._room(count))
+        self.factor.reserve(count)
+        better = group_step(self.face, state, moving, self.hessian, self.factor)
         return self.finish_price(count) + 3.0 if better else -1.0
-
-    def _room(self, count: int) -> Array:
-        if count >= len(self._factor):
-            self._factor = np.empty((count + count // 4 + 8,) * 2)
-        return self._factor
 
     def learn(self, at: Measurement, then: Measurement, remaining: float) -> None:
         restriction = self.restriction
@@ -160,24 +165,31 @@ class GramModel(Model):
             self.size = 0 if remaining > _FAR else self.size
             return
         terms = self._terms[min(self._corrections, _CORRECTIONS)]
-        error, ratio = _compare(self.state, at.point, at.gradient, then.point, then.gradient, terms)
+        error, ratio, bent = _compare(
+            self.state, at.point, at.gradient, then.point, then.gradient, terms
+        )
+        if not restriction.constant:
+            self._travel += math.sqrt(bent / max(at.energy, 1e-300))
         # A step shrinks the residual by about the Hessian's own relative error.
         gained = -math.log(min(max(error, 1e-9), 0.9))
-        lost = max(1.0 - gained / -math.log(_FRESH), 0.0) * (
-            restriction.pass_cost + self.work + OVERHEAD
-        )
+        step_cost = restriction.pass_cost + self.work + OVERHEAD
+        lost = max(1.0 - gained / -math.log(_FRESH), 0.0) * step_cost
         ahead = _AHEAD * lost * math.log(max(remaining, 1.0)) / gained
         self._stale_waste += lost
-        self._sample_waste += lost
+        badly_sampled = self._made > 1 and error > _TRAVEL * self._travel
+        self._sample_waste += lost * badly_sampled
         cost = restriction.hessian_cost()
-        if self._made > 1 and self._sample_waste + ahead > _UP * cost:
+        if badly_sampled and self._sample_waste + ahead > _UP * cost:
             self.roughness, self.size = 1, 0
         elif not restriction.constant and self._stale_waste + ahead > cost / (
             restriction.stride if self.roughness > 1 else 1
         ):
             self.size = 0
-        elif error > _ERR and 0.01 < ratio < 100:
+        elif 0.01 < ratio < 100 and error * step_cost > _ERR * self._correction_cost():
             self._correct(ratio, terms)
+
+    def _correction_cost(self) -> float:
+        return _CPY * OVERHEAD + self.size**2 + self.factor.count**3 / 60
 
     def _correct(self, ratio: float, terms: Array) -> None:
         """Scale the Hessian if it is far off along the step, and make it exact there by BFGS."""
@@ -190,13 +202,13 @@ class GramModel(Model):
             terms[1] *= math.sqrt(scale)
         _update(self.hessian, self.size, scale, terms[0], terms[1])
         self._scale *= scale
-        self._corrections += 1
+        self._corrections, self.factor.count = self._corrections + 1, 0
 
 
 _GSHUFFLE, _FIXED, _ERR, _POW, _AHEAD, _UP, _ELEM, _PRICE = (
     False,
     0.3,
-    0.03,
+    0.1,
     0.7,
     0.5,
     1.0,
@@ -234,8 +246,8 @@ def _compact(hessian: Array, positions: Array, size: int) -> int:
 @jit.kernel
 def _compare(
     state: State, x: Array, gradient: Array, moved: Array, found: Array, terms: Array
-) -> tuple[float, float]:
-    """The model's relative error over a step, and the true curvature along it over the model's.
+) -> tuple[float, float, float]:
+    """The model's relative error over a step, the true curvature over the model's, and the former.
 
     Fills in u and v of the BFGS correction uuᵀ − vvᵀ.
     """
@@ -244,7 +256,7 @@ def _compare(
     true = modelled = 0.0
     for i in range(state.n):
         if moved[i] != state.x[i]:  # A line search cut the step short.
-            return 1.0, 0.0
+            return 1.0, 0.0, 0.0
         u, v = found[i] - gradient[i], cache.gradient[i] - gradient[i]
         terms[0, i], terms[1, i] = u, v
         true, modelled = true + u * (moved[i] - x[i]), modelled + v * (moved[i] - x[i])
@@ -252,11 +264,11 @@ def _compare(
             error += (u - v) * (u - v) / state.lipschitz(i)
             size += v * v / state.lipschitz(i)
     if not (true > 1e-6 * state.noise and modelled > 1e-6 * state.noise):
-        return 0.0, 0.0
+        return 0.0, 0.0, 0.0
     for i in range(state.n):
         terms[0, i] /= math.sqrt(true)
         terms[1, i] /= math.sqrt(modelled)
-    return math.sqrt(error / size), true / modelled
+    return math.sqrt(error / size), true / modelled, true
 
 
 @jit.kernel

@@ -9,26 +9,26 @@ from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.blocks import norm, take
 from compositecd.engine.state import State
+from compositecd.strategies.cholesky import RIDGES, Factor
 from compositecd.strategies.face import Face
 from compositecd.updates.search import jump
 
 _DPOSV = jit.Fortran("dposv")
 _LOWER = ord("L")
 _STEP, _LOW, _HIGH, _OLD, _TARGET = range(5)
-_RIDGES = (1e-11, 1e-4)
 
 
 @jit.kernel
-def group_step(face: Face, state: State, moving: Array, hessian: Array, factor: Array) -> bool:
+def group_step(face: Face, state: State, moving: Array, hessian: Array, factor: Factor) -> bool:
     """Step on the nonzero entries of the units that are `moving`. Returns whether f fell."""
     work, free = face.work, face.free
-    old, target = work[_OLD], work[_TARGET]
-    for ridge in _RIDGES:
-        count = _assemble(face, state, moving, hessian, factor, ridge)
-        _DPOSV(_LOWER, count, 1, factor, factor.shape[1], work[_STEP], count + 1, face.failed)
-        if face.failed[0] == 0:
+    old, target, upper = work[_OLD], work[_TARGET], factor.upper
+    for ridge in RIDGES:
+        count = _assemble(face, state, moving, hessian, upper, ridge)
+        _DPOSV(_LOWER, count, 1, upper, upper.shape[1], work[_STEP], count + 1, factor.failed)
+        if factor.failed[0] == 0:
             break
-    share = 1.0 if face.failed[0] == 0 and count > 0 else 0.0
+    share = 1.0 if factor.failed[0] == 0 and count > 0 else 0.0
     while share > 1e-4:
         for j in range(state.n):
             old[j] = target[j] = state.x[j]

@@ -77,7 +77,7 @@ class RowsModel(Model):
         cost = self.sweep_cost(int(np.count_nonzero(at.point)))
 
         def finish() -> float:
-            face.find(state, np.sort(sweeper.order[: sweeper.active]))
+            face.find(state, sweeper.order[:0], np.sort(sweeper.order[: sweeper.active]))
             shrink = _CGS * accuracy.loose * math.sqrt(sweeper.first / sweeper.longest)
             products = face.conjugate_step(state, int(max(10, min(200, 5e8 / cost))), shrink)
             return 2.0 + products if products > 0 else -1.0

@@ -18,6 +18,7 @@ from compositecd.strategies.secant import SecantModel
 from compositecd.strategies.sweeps import NO_GUESS, Accuracy
 
 _LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e8
+_EAGER = 10.0
 _PATIENCE = 8  # Steps without progress before giving up on this working set.
 _LONGEST = 20  # Steps between two checks of all coordinates.
 
@@ -73,6 +74,7 @@ class Newton:
         retries: int,
         spare: float = 0.0,
         guess: Array = NO_GUESS,
+        eager: bool = False,
     ) -> Certificate:
         """Step until `tol` is met, or the residual has shrunk and `spare` work is spent.
 
@@ -85,7 +87,10 @@ class Newton:
         goal, closest = shrink * now.residual, now.residual
         idle = slow = 0
         self.latest = at
-        remaining = max(now.remaining(tol) / margin, 10.0 * retries)
+        remaining = max(
+            now.remaining(tol) / margin, 10.0 * retries, _EAGER * (eager and now.residual > 0)
+        )
+
         for _ in range(_LONGEST):
             if self.done(now, remaining) or (now.residual < goal and spare <= 0):
                 break

@@ -62,6 +62,9 @@ class WorkingSet:
         found, scores, support = self.candidates(at, gradient, pull)
         room = int(min(self._room(support), max(most - support, 1)))
         room += int(np.count_nonzero(scores == math.inf))
+        outside = len(self._member) - len(self.units)
+        if outside <= room and len(found) > _MOSTLY * outside:
+            found = np.flatnonzero(~self._member)
         crowded = len(found) > room
         if crowded:
             found = found[np.sort(np.argpartition(scores, -room)[-room:])]
@@ -114,7 +117,7 @@ class WorkingSet:
         self.restriction.select(self.penalty.focus(self.problem.penalty, self.units))
 
 
-_TALL = 0.02
+_TALL, _MOSTLY = 0.02, 0.7
 _KEEP, _PRUNE, _BASE, _RANK, _GROW = 1.1, 0.8, 6.0, 0.5, 1.0
 
 
@@ -136,7 +139,7 @@ def _rank(
 ) -> tuple[int, int]:  # fmt: skip
     count = support = 0
     for u in range(penalty.count):
-        if rests(penalty, x, gradient, squares, curvature, pull, penalty.unit(u)):
+        if rests(penalty, x, gradient, squares, curvature, pull, u):
             continue
         score = _score(penalty, u, x, gradient, squares, curvature, pull)
         support += score == math.inf

@@ -11,13 +11,15 @@ from compositecd.smooth.oracle import Measurement, Oracle
 from compositecd.smooth.quadratic import QuadraticOracle
 
 _LARGEST = 3000
+_MANY = 20  # Solves.
 _PASSES_A_SOLVE = 8  # What a solve costs without the summary.
 
 
 def summarise(source: TableOracle, origin: Measurement, solves: int) -> Oracle | None:
     design, size = source.table.design, source.size
     matrix, index = design.matrix, design.columns.index
-    if size > min(_LARGEST, matrix.rows // 2):
+    # With few rows, a single solve is quick, and its fit may be too exact for the summary.
+    if size > min(_LARGEST, matrix.rows // 2 if solves < _MANY else 2 * matrix.rows):
         return None
     if matrix.gram_cost(index) > _PASSES_A_SOLVE * solves * matrix.entries(index):
         return None
