@@ -19,7 +19,14 @@ from compositecd.penalties.base import Penalty
 from compositecd.penalties.strength import family
 from compositecd.selectors.base import Selector
 from compositecd.smooth.base import as_objective
-from compositecd.solve import WITHOUT_TOLERANCE, budgeted, named_method, solving, workers_for
+from compositecd.solve import (
+    WITHOUT_TOLERANCE,
+    budgeted,
+    named_method,
+    solving,
+    suspects,
+    workers_for,
+)
 from compositecd.strategies.base import Outcome
 from compositecd.strategies.continuation import Continuation
 from compositecd.updates.base import Acceleration, UpdateRule
@@ -149,6 +156,7 @@ def path(
         warn_unconverged(
             f"{len(failed)} of {size} strengths did not converge; see the path's `status`. "
             f"At strength {grid[failed[0]]:.4g}: {result.message[failed[0]]}"
+            + suspects(objective, result.status[failed[0]])
         )
     return result
 
@@ -182,7 +190,8 @@ def _grid(walk: Continuation, size: int, ratio: float | None) -> Array:
     largest, exact = walk.largest()
     oracle = walk.source.oracle
     if ratio is None:
-        ratio = 1e-6 if not exact else 1e-2 if oracle.shape[0] > oracle.restriction().rank else 1e-3
+        wide = oracle.shape[0] > np.round(oracle.restriction().rank * oracle.repetition())
+        ratio = 1e-6 if not exact else 1e-2 if wide else 1e-3
     return (largest or 1.0) * np.geomspace(1.0, ratio, size)
 
 
@@ -199,15 +208,8 @@ class _Rows:
         found, self.method = outcome.certificate, outcome.method
         self.x[k], intercept = outcome.problem.decode(found.measurement.point)
         gap = np.nan if found.gap is None else found.gap
-        self.rest[k] = (
-            intercept,
-            found.fun,
-            gap,
-            found.residual,
-            outcome.nit,
-            outcome.status,
-            outcome.message,
-        )
+        verdict = outcome.status, outcome.message
+        self.rest[k] = intercept, found.fun, gap, found.residual, outcome.nit, *verdict
 
     def path(self) -> Path:
         done = sorted(self.rest)

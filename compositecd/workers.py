@@ -51,7 +51,7 @@ def together(calls: Sequence[Callable[[], T]], abandon: Callable[[], Any] = tupl
 
     After an error or Ctrl-C, `abandon` may tell the others to hurry.
     """
-    others = [_pool().submit(contextvars.copy_context().run, call) for call in calls[1:]]
+    others = [_offer(call) for call in calls[1:]]
     try:
         results = [calls[0]()]
         for call, other in zip(calls[1:], others, strict=True):
@@ -62,6 +62,13 @@ def together(calls: Sequence[Callable[[], T]], abandon: Callable[[], Any] = tupl
         abandon()
         concurrent.futures.wait([other for other in others if not other.cancel()])
         raise
+
+
+def _offer(call: Callable[[], T]) -> concurrent.futures.Future[T]:
+    try:
+        return _pool().submit(contextvars.copy_context().run, call)
+    except RuntimeError:  # This thread has outlived the script, and so the pool.
+        return concurrent.futures.Future()
 
 
 @functools.cache

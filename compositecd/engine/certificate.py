@@ -145,10 +145,10 @@ def _fall(penalty: Any, x: Values, slope: Values, height: float, i: Index) -> tu
     """How far h(u) + slope·u falls from x, and a factor for `slope` if it runs off."""
     level, size = penalty.value(x, i), norm(slope)
     reach = height / size if size > 1e-100 * height else math.inf
-    step = min(_LONG * reach / size, 1e250) if size > 0.0 else 1e250
+    step = min(max(_LONG * reach / size, 1e-300), 1e250) if size > 0.0 else 1e250
     there = penalty.prox(combine(x, -step, slope), step, i)
     move = combine(there, -1.0, x)
     climb, pull = penalty.value(there, i) - level, -inner(slope, move)
     if not norm(move) <= reach + 2.0 * norm(x):
         return 0.0, min(climb / pull, 1.0) * (1.0 - 4.0 * EPSILON) if climb > 0.0 else 0.0
-    return max(pull - climb, 0.0), 1.0
+    return (max(pull - climb, 0.0), 1.0) if abs(pull - climb) < math.inf else (0.0, 0.0)

@@ -17,7 +17,8 @@ from compositecd.blocks import Partition, combine, norm, put, take, times
 
 L1, L2, LOWER, UPPER = range(4)
 
-_FAR = 1e100
+FAR = 1e100
+"""Where `growth` is taken: from here to twice as far."""
 NO_STEP = 1e-200
 """The prox with this step is the projection onto the domain of h."""
 
@@ -73,6 +74,8 @@ class Terms(jit.Record):
         l1, l2, lower, upper = self.row(j)
         if self.extra is not None:
             if j < self.size:
+                if self.extra.convex and l1 + l2 == 0.0:
+                    return min(max(float(self.extra.prox(v, step, j)), lower), upper)
                 return self._prox_with_extra(v, step, j)
         x = shrink(v, step * l1)
         if l2 != 0.0:
@@ -198,9 +201,9 @@ class _View(jit.Record):
         ones[:] = side
         for u in range(self.count):
             i = self.unit(u)
-            near = self.value(times(take(ones, i), _FAR), i)
-            rise = self.value(times(take(ones, i), 2.0 * _FAR), i) - near
-            put(out, i, times(take(ones, i), side * (rise / _FAR if rise == rise else math.inf)))
+            near = self.value(times(take(ones, i), FAR), i)
+            rise = self.value(times(take(ones, i), 2.0 * FAR), i) - near
+            put(out, i, times(take(ones, i), side * (rise / FAR if rise == rise else math.inf)))
 
     @jit.kernel
     def levels_off(self, x: Array, out: Array) -> None:
@@ -376,13 +379,19 @@ class Grouped(_View):
         group = self.terms.group[j] if j < self.terms.size else -1
         return group, starts[group + 1] - starts[group] if group >= 0 else 1
 
+    def _whole_group(self, block: Array, k: int) -> tuple[int, int]:
+        group, size = self._group(block[k])
+        if k + size > len(block):
+            raise ValueError("a block must hold whole groups")
+        return group, size
+
     def value(self, x: Values, i: Index) -> float:
         group, size = self._group(i[0])
         if group >= 0 and size == len(i) and self.terms.ridge == 0.0:
             return self.factor * self.terms.penalty.value(x, group)  # type: ignore[no-any-return]
         total, k = self.scalar.value(x, i), 0
         while k < len(i):
-            group, size = self._group(i[k])
+            group, size = self._whole_group(i, k)
             if group >= 0:
                 total += self.scalar.factor * self.terms.penalty.value(x[k : k + size], group)
             k += size
@@ -394,7 +403,7 @@ class Grouped(_View):
             return self._group_prox(v, step, i, group)
         x, k = np.empty(len(i)), 0
         while k < len(i):
-            group, size = self._group(i[k])
+            group, size = self._whole_group(i, k)
             if group >= 0:
                 part = self._group_prox(v[k : k + size], step, i[k : k + size], group)
                 for m in range(size):
@@ -418,7 +427,9 @@ class Grouped(_View):
 
     def _group_prox(self, v: Array, step: float, i: Array, group: int) -> Any:
         penalty, scaled = self.terms.penalty, step * self.scalar.factor
-        if self.terms.ridge >= 0.0:
+        if self.terms.ridge == 0.0:
+            return _fitting(penalty.prox(v, scaled, group), v)
+        if self.terms.ridge > 0.0:
             keep = 1.0 / (1.0 + scaled * self.terms.ridge)
             return _fitting(penalty.prox(times(v, keep), scaled * keep, group), v)
         # Dykstra's splitting. It ends at once for the usual sums, whose prox is a composition.

@@ -135,6 +135,10 @@ class Oracle:
         """The same g from a summary of its data, if that pays over so many solves."""
         return None
 
+    def repetition(self) -> float:
+        """How many observations a row stands for, on average."""
+        return 1.0
+
     def round_trips(self) -> int:
         """How many graphs it has sent to a Dask scheduler and waited for."""
         return 0

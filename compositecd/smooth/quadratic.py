@@ -10,6 +10,7 @@ from compositecd import jit
 from compositecd.arrays import EPSILON, Array, brief, vector
 from compositecd.matrices.ingest import as_table
 from compositecd.matrices.symmetric import Symmetric, symmetric
+from compositecd.penalties.separable import FAR
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.cache import Cache
 from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
@@ -17,21 +18,22 @@ from compositecd.smooth.spectrum import Spectrum, analyse
 from compositecd.workers import Workers
 
 
-def _table(Q: Any) -> Any:
-    return as_table("Q", Q)
-
-
 @attrs.frozen(eq=False)
 class Quadratic(Prepared):
     """½xᵀQx + cᵀx, for a dense or sparse Q. Only Q's symmetric part matters; c defaults to 0."""
 
-    Q: Any = attrs.field(converter=_table, repr=brief)
+    Q: Any = attrs.field(repr=brief)
     c: Any = attrs.field(default=None, repr=brief)
 
     def __attrs_post_init__(self) -> None:
-        if self.Q.shape[0] != self.Q.shape[1]:
-            raise ValueError(f"Q must be square, but has shape {self.Q.shape}")
+        self._matrix()
         self._linear()
+
+    def _matrix(self) -> Any:
+        Q = as_table("Q", self.Q)
+        if Q.shape[0] != Q.shape[1]:
+            raise ValueError(f"Q must be square, but has shape {Q.shape}")
+        return Q
 
     def _linear(self) -> Array:
         return vector(
@@ -40,16 +42,16 @@ class Quadratic(Prepared):
 
     @property
     def size(self) -> int:
-        return int(self.Q.shape[0])
+        return int(self.Q.shape[0]) if hasattr(self.Q, "shape") else len(self.Q)
 
     @classmethod
     def merged(cls, terms: list[tuple[float, Any]]) -> "Quadratic":
         """Only the whole Q shows whether a sum is convex and bounded below."""
-        Q = sum(np.float64(weight) * term.Q for weight, term in terms)
+        Q = sum(np.float64(weight) * term._matrix() for weight, term in terms)
         return Quadratic(Q, sum(weight * term._linear() for weight, term in terms))
 
     def oracle(self, workers: Workers) -> Oracle:
-        return _AnalysedOracle(symmetric(self.Q), self._linear())
+        return _AnalysedOracle(symmetric(self._matrix()), self._linear())
 
 
 @jit.record
@@ -215,12 +217,13 @@ class _AnalysedOracle(QuadraticOracle):
         if self.floor > -math.inf:
             return None
         for ray in self.spectrum.rays(point, self.linear):
-            ray = np.where(np.where(ray > 0, rising, falling) < 1e50, ray, 0.0)
-            gradient = np.empty(self.size)
-            slope, bend = _evaluate(self.matrix, self.linear, ray, gradient)
-            noise = 64 * EPSILON * float(self.squares @ ray**2)
-            if bend < -1e3 * noise:
-                return "Q is indefinite, and f falls without limit along its negative curvature"
+            rates = np.where(ray > 0, rising, falling)
+            for most in (math.inf, 1e50):  # A ridge's rate is 1.5·FAR times its strength.
+                ray = np.where(rates < most, ray, 0.0)
+                slope, bend = _evaluate(self.matrix, self.linear, ray, np.empty(self.size))
+                noise = 64 * EPSILON * float(self.squares @ ray**2)
+                if bend + np.where(ray != 0, rates, 0.0) @ ray**2 / (3 * FAR) < -1e3 * noise:
+                    return "Q is indefinite, and f falls without limit along its negative curvature"
             growth = float(np.abs(ray) @ np.where(ray > 0, rising, np.where(ray < 0, falling, 0)))
             if bend <= noise and slope + growth < -1e-8 * float(np.abs(self.linear) @ np.abs(ray)):
                 return "Q is singular, and f falls without limit along a direction that Q ignores"

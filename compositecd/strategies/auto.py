@@ -14,6 +14,13 @@ from compositecd.strategies.working_set import WorkingSet
 _PATIENCE = 4  # Rounds without progress before the solve has stalled.
 _LONGEST = 250  # Likewise, rounds on one working set, however they progress.
 _SUSPICIOUS = 2  # Rounds on one working set before looking for a way out to infinity.
+_PULL = 1.1  # A unit joins the working set if this multiple of its partial would move it.
+# How far a round shrinks the residual if the next is sure, or likely, to change the working set.
+_SURE, _LIKELY = 0.1, 0.01
+_MANY = 0.1  # A round that adds this share of the working set is likely not the last.
+_SPARE = 0.3  # A round may go on for this share of the cost of checking all coordinates.
+_WIDE = 2.0  # Coordinates for each row, beyond which a solve walks down from a stronger h.
+_STRIDE, _LEAST_STRIDE = 0.2, 0.7  # Of that walk, as ratios of strengths.
 
 
 class Automatic:
@@ -33,7 +40,7 @@ class Automatic:
     def run(self) -> Certificate:
         problem, monitor, tol = self.problem, self.monitor, self.monitor.tol
         lowest, closest, idle, same = math.inf, math.inf, 0, 0
-        factor = math.inf
+        restriction, factor = self.restriction, math.inf
         while True:
             whole = self.whole = problem.confirmed(self.whole, tol)
             distance = whole.distance(tol)
@@ -51,9 +58,8 @@ class Automatic:
                     "no step lowers f any further, which rounding error or an inexact "
                     "derivative can cause; loosen tol, or check the parts that you wrote",
                 )
-            if (
-                problem.oracle.caveat or (same >= _SUSPICIOUS and same & (same - 1) == 0)
-            ) and problem.escape(whole):
+            suspicious = same >= _SUSPICIOUS and same.bit_count() == 1
+            if (problem.oracle.caveat or suspicious) and problem.escape(whole):
                 raise Stop(Status.NO_MINIMISER, "")
             monitor.poll()
             at = whole.measurement
@@ -66,22 +72,12 @@ class Automatic:
             elif not problem.expansion.nonnegative:  # A user's h may not vanish at zero.
                 inside = self.working.penalty.total(at.point[self.restriction.coordinates])
                 self.newton.offset = whole.fun - at.value - inside
-            shrink = (
-                _LOOSE
-                if crowded or factor > 1
-                else _MID
-                if added > _FEW * len(self.working.units) and not self.working.complete
-                else 0.0
-            )
-            local = self.newton.minimise(
-                self.restriction.narrowed(at, 0.1 * whole.residual),
-                shrink,
-                same,
-                _SPARE * self.restriction.survey_cost,
-            )
-            self.whole = problem.certify(
-                self.restriction.survey([self.restriction.snapshot(local.measurement)])[0]
-            )
+            many = added > _MANY * len(self.working.units) and not self.working.complete
+            shrink = _SURE if crowded or factor > 1 else _LIKELY if many else 0.0
+            start = restriction.narrowed(at, 0.1 * whole.residual)
+            local = self.newton.minimise(start, shrink, same, _SPARE * restriction.survey_cost)
+            snapshot = restriction.snapshot(local.measurement)
+            self.whole = problem.certify(restriction.survey([snapshot])[0])
             self.newton.latest = None
 
     def _walk(self, whole: Certificate, factor: float) -> float:
@@ -89,7 +85,7 @@ class Automatic:
         wide = self.problem.oracle.size > _WIDE * self.restriction.rank
         if not (wide and whole.gap is not None and 0 < whole.share < 1) or self.working.takes_all:
             return 1.0
-        factor = min(_STRIDE / whole.share, _LEAST * factor)
+        factor = min(_STRIDE / whole.share, _LEAST_STRIDE * factor)
         return factor if factor > 1.3 else 1.0
 
     def renew(self, at: Measurement, pull: float) -> tuple[int, bool]:
@@ -104,6 +100,3 @@ class Automatic:
             return self.whole
         now = self.problem.check(self.restriction.spread(latest.point), self.monitor.tol)
         return now if now.fun <= self.whole.fun else self.whole
-
-
-_PULL, _LOOSE, _MID, _FEW, _SPARE, _WIDE, _STRIDE, _LEAST = 1.1, 0.1, 0.01, 0.1, 0.3, 1.0, 0.3, 0.7

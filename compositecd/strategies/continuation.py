@@ -23,6 +23,7 @@ from compositecd.strategies.threshold import threshold
 
 _PULL = 1.05  # How much a forecast of the gradient is inflated.
 _ATTEMPTS = 3  # In a batch, before a strength is solved on its own.
+_REMEMBERED = 4  # Answers kept for forecasts.
 
 
 class Continuation:
@@ -124,7 +125,7 @@ class Continuation:
                 self._bound.pop(stage.strength, None)
                 yield stage.position, outcome
             known += [(stage.strength, stage.start) for stage in batch if stage.start is not None]
-            known = sorted(dict(known).items(), key=lambda each: -each[0])[-_BACK:]
+            known = sorted(dict(known).items(), key=lambda each: -each[0])[-_REMEMBERED:]
 
     def _single(self, auto: Automatic, stage: "_Stage") -> Outcome:
         assert stage.start is not None
@@ -153,7 +154,7 @@ class Continuation:
             guess = NO_GUESS if stage.start else _guess(trail, stage.strength)
             stage.attempts += 1
             try:
-                at = auto.newton.minimise(at, 0.0, stage.attempts - 1, 0.0, guess, True).measurement
+                at = auto.newton.minimise(at, 0.0, stage.attempts - 1, 0.0, guess).measurement
             except Stop:
                 at, stage.attempts = auto.newton.latest or at, _ATTEMPTS
             stage.nit = monitor.nit
@@ -169,9 +170,6 @@ class Continuation:
             met = certificate.distance(monitor.tol) <= 1 and (calm or certificate.gap is not None)
             outcomes.append(Outcome.of(auto, certificate, monitor, None) if met else None)
         return outcomes
-
-
-_BACK = 4
 
 
 @attrs.define(eq=False)

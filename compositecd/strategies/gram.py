@@ -18,8 +18,10 @@ from compositecd.strategies.models import GRAM_LIMIT, OVERHEAD, VISIT, Model
 from compositecd.strategies.sweeps import Accuracy, Sweeper
 
 _FRESH = 0.08  # The relative error to expect of a step with a new Hessian.
-_CORRECTIONS = 24
-_CHEAP, _FAR, _KEPT, _TRAVEL, _CPY = 0.2, 30.0, 0.95, 1.0, 0.1
+_CORRECTIONS = 24  # The most that can be undone.
+_CHEAP = 0.2 * OVERHEAD  # Building a Hessian for less costs no more than learning from a step.
+_FLAT = 1e-4  # A rough Hessian cannot resolve a valley whose relative curvature is less.
+_KEPT = 0.95  # The share of a Cholesky factor that the next face is expected to keep.
 
 
 class GramModel(Model):
@@ -41,17 +43,19 @@ class GramModel(Model):
 
     def sweep_cost(self, support: int) -> float:
         size = len(self.restriction.coordinates)
-        return (0.2 * size + 0.8 * support) * (VISIT + _ELEM * size)
+        return (0.2 * size + 0.8 * support) * (VISIT + 0.5 * size)
 
     def finish_price(self, support: int, kept: float = 0.0) -> float:
         """The cost of a Cholesky step in sweeps, if so many rows of its factor are kept."""
-        cost = 6e4 + 4.0 * support**2 + (support**3 - min(kept, support) ** 3) / 60
-        return _PRICE * cost / self.sweep_cost(support)
+        cost = 8e4 + 6.0 * support**2 + (support**3 - min(kept, support) ** 3) / 45
+        return cost / self.sweep_cost(support)
 
     def build_cost(self) -> float:
+        return self._whole_cost() * (1 - (self.size / len(self.restriction.coordinates)) ** 2)
+
+    def _whole_cost(self) -> float:
         restriction = self.restriction
-        whole = restriction.hessian_cost() / (restriction.stride if self.roughness > 1 else 1)
-        return whole * (1 - (self.size / len(restriction.coordinates)) ** 2)
+        return restriction.hessian_cost() / (restriction.stride if self.roughness > 1 else 1)
 
     def keep(self, positions: Array) -> None:
         self._forget()
@@ -60,9 +64,8 @@ class GramModel(Model):
             self.factor.renumber(positions[: self.size])
 
     def distrust(self) -> None:
-        self.roughness = (
-            min(self.roughness, max(self._made - 1, 0)) if self._made else self.roughness
-        )
+        if self._made:
+            self.roughness = min(self.roughness, self._made - 1)
         if self._made or not self.restriction.constant:
             self.size = 0
 
@@ -83,10 +86,8 @@ class GramModel(Model):
         cache = QuadraticCache(DenseSymmetric(0, hessian), np.empty(capacity), 0.0)
         start = Start(cache, np.empty(capacity), np.empty(capacity), guaranteed=True)
         self.state = State.of(start, self.penalty, self.rng)
-        self.sweeper, self.face = (
-            Sweeper.of(capacity, shuffle=_GSHUFFLE, bends=self.bends),
-            Face.of(capacity),
-        )
+        self.sweeper = Sweeper.of(capacity, shuffle=False, bends=self.bends)
+        self.face = Face.of(capacity)
 
     def _forget(self) -> None:
         """Undo the corrections, which new columns would not be consistent with."""
@@ -132,11 +133,18 @@ class GramModel(Model):
             self.state, at.gradient, accuracy, self.monitor, cost, limit,
             price, self._finish_groups if self.penalty.grouped else self._finish,
         )  # fmt: skip
+        self.blurred = False
+        if accuracy.thorough and not self.penalty.grouped:
+            self.sweeps += max(self._finish(np.arange(size)), 0.0)
+            self.blurred = self._made > 0 and self.factor.flattest(self.hessian) < _FLAT
+            if self.blurred:
+                self.roughness = self.size = 0
         self.work = self.sweeps * cost
         return self.state.writable[:size].copy()
 
-    def _finish(self) -> float:
-        state, moving = self.state, self.sweeper.order[: self.sweeper.active]
+    def _finish(self, moving: Array | None = None) -> float:
+        state = self.state
+        moving = self.sweeper.order[: self.sweeper.active] if moving is None else moving
         if len(moving) > 64:  # The last coordinates are the cheapest to fix.
             moving = moving[np.argsort(-(state.x[moving] ** 2) * state.constants[moving])]
         factor = self.factor
@@ -144,7 +152,7 @@ class GramModel(Model):
         if count == 0:
             return -1.0
         factor.reserve(count)
-        searches = self.face.factorised_step(state, self.hessian, factor, 20 + int(count * _FIXED))
+        searches = self.face.factorised_step(state, self.hessian, factor, 20 + count // 4)
         if searches < 0:
             factor.count = 0
             return -1.0
@@ -161,8 +169,8 @@ class GramModel(Model):
         restriction = self.restriction
         if (restriction.constant and self._made < 2) or not self.size:
             return
-        if restriction.hessian_cost() < _CHEAP * OVERHEAD:  # Learning would cost as much.
-            self.size = 0 if remaining > _FAR else self.size
+        if restriction.hessian_cost() < _CHEAP:
+            self.size = 0 if remaining > 3 else self.size
             return
         terms = self._terms[min(self._corrections, _CORRECTIONS)]
         error, ratio, bent = _compare(
@@ -174,47 +182,32 @@ class GramModel(Model):
         gained = -math.log(min(max(error, 1e-9), 0.9))
         step_cost = restriction.pass_cost + self.work + OVERHEAD
         lost = max(1.0 - gained / -math.log(_FRESH), 0.0) * step_cost
-        ahead = _AHEAD * lost * math.log(max(remaining, 1.0)) / gained
+        ahead = 0.5 * lost * math.log(max(remaining, 1.0)) / gained
         self._stale_waste += lost
-        badly_sampled = self._made > 1 and error > _TRAVEL * self._travel
+        badly_sampled = self._made > 1 and error > self._travel
         self._sample_waste += lost * badly_sampled
-        cost = restriction.hessian_cost()
-        if badly_sampled and self._sample_waste + ahead > _UP * cost:
+        if badly_sampled and self._sample_waste + ahead > restriction.hessian_cost():
             self.roughness, self.size = 1, 0
-        elif not restriction.constant and self._stale_waste + ahead > cost / (
-            restriction.stride if self.roughness > 1 else 1
-        ):
+        elif not restriction.constant and self._stale_waste + ahead > self._whole_cost():
             self.size = 0
-        elif 0.01 < ratio < 100 and error * step_cost > _ERR * self._correction_cost():
+        elif 0.01 < ratio < 100 and 10 * error * step_cost > self._correction_cost():
             self._correct(ratio, terms)
 
     def _correction_cost(self) -> float:
-        return _CPY * OVERHEAD + self.size**2 + self.factor.count**3 / 60
+        return 0.1 * OVERHEAD + self.size**2 + self.factor.count**3 / 60
 
     def _correct(self, ratio: float, terms: Array) -> None:
         """Scale the Hessian if it is far off along the step, and make it exact there by BFGS."""
         if self._corrections == _CORRECTIONS:
             self._forget()
             return
-        scale = ratio**_POW if abs(ratio - 1) > 0.15 and not self.restriction.constant else 1.0
+        scale = ratio**0.7 if abs(ratio - 1) > 0.15 and not self.restriction.constant else 1.0
         if scale != 1.0:
             self._terms[: self._corrections] *= math.sqrt(scale)
             terms[1] *= math.sqrt(scale)
         _update(self.hessian, self.size, scale, terms[0], terms[1])
         self._scale *= scale
         self._corrections, self.factor.count = self._corrections + 1, 0
-
-
-_GSHUFFLE, _FIXED, _ERR, _POW, _AHEAD, _UP, _ELEM, _PRICE = (
-    False,
-    0.3,
-    0.1,
-    0.7,
-    0.5,
-    1.0,
-    0.5,
-    1.0,
-)
 
 
 @jit.kernel

@@ -20,7 +20,8 @@ VISIT = 60.0
 OVERHEAD = 2e5
 """What a step costs in Python."""
 FIRST_DAMPING = 1e-6
-_CG_PRICE = 15.0
+_CG_PRICE = 15.0  # The usual cost of conjugate gradients, in sweeps.
+_COLUMN_VISIT = 200.0  # As `VISIT`, for a column of X.
 
 
 class Model:
@@ -30,6 +31,8 @@ class Model:
     work: float = 0.0
     """What the last `step` cost."""
     sweeps: float = 5.0
+    blurred = False
+    """Whether the last `step` was too rough to be `thorough`."""
     damping = FIRST_DAMPING
 
     def __init__(
@@ -65,7 +68,7 @@ class RowsModel(Model):
     def sweep_cost(self, support: int) -> float:
         size = len(self.restriction.coordinates)
         share = 0.3 + 0.7 * support / size
-        return share * (self.restriction.sweep_cost() + _ROWVISIT * size)
+        return share * (self.restriction.sweep_cost() + _COLUMN_VISIT * size)
 
     def step(self, at: Measurement, accuracy: Accuracy, limit: float) -> Array:
         self.restriction.reweigh(at, self.damping)
@@ -73,12 +76,12 @@ class RowsModel(Model):
         state.noise = 1e-15 * at.energy
         if not self.restriction.constant:
             self.bends[:] = 0.0
-        sweeper, face = Sweeper.of(state.n, shuffle=_SHUFFLE, bends=self.bends), Face.of(state.n)
+        sweeper, face = Sweeper.of(state.n, shuffle=True, bends=self.bends), Face.of(state.n)
         cost = self.sweep_cost(int(np.count_nonzero(at.point)))
 
         def finish() -> float:
             face.find(state, sweeper.order[:0], np.sort(sweeper.order[: sweeper.active]))
-            shrink = _CGS * accuracy.loose * math.sqrt(sweeper.first / sweeper.longest)
+            shrink = 0.7 * accuracy.loose * math.sqrt(sweeper.first / sweeper.longest)
             products = face.conjugate_step(state, int(max(10, min(200, 5e8 / cost))), shrink)
             return 2.0 + products if products > 0 else -1.0
 
@@ -88,6 +91,3 @@ class RowsModel(Model):
         )  # fmt: skip
         self.work = self.sweeps * cost
         return state.writable
-
-
-_SHUFFLE, _CGS, _ROWVISIT = True, 0.7, 200.0

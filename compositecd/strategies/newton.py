@@ -18,9 +18,15 @@ from compositecd.strategies.secant import SecantModel
 from compositecd.strategies.sweeps import NO_GUESS, Accuracy
 
 _LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e8
-_EAGER = 10.0
 _PATIENCE = 8  # Steps without progress before giving up on this working set.
 _LONGEST = 20  # Steps between two checks of all coordinates.
+_MARGIN = 0.9  # The share of `tol` to reach on a working set.
+_LEAST_GAIN = 10.0  # How many times a step that is taken anyway should shrink the residual.
+# How far to minimise a model, as a share of its first residual. Where g is not quadratic, the
+# model's own error makes more than `_FORCING` pointless unless it is cheap.
+_LOOSEST, _FORCING, _QUADRATIC_FORCING, _TIGHTEST = 0.3, 0.15, 1e-4, 1e-7
+_SPARE = 0.5  # Cheap means this share of the cost of another step.
+_REGRET = 0.25  # The share of what a Hessian would have saved that counts towards building one.
 
 
 class Newton:
@@ -58,7 +64,7 @@ class Newton:
         crawling = 3 * gram.finish_price(support)
         with_gram = gram.sweep_cost(support) * min(sweeps, crawling)
         with_rows = sweeps * self.rows.sweep_cost(support) + restriction.pass_cost + OVERHEAD
-        building = _BUILD * gram.build_cost()
+        building = gram.build_cost()
         if with_rows + self._regret > with_gram + building:
             self._regret *= 0.5
             return math.inf
@@ -73,12 +79,12 @@ class Newton:
         shrink: float,
         retries: int,
         spare: float = 0.0,
-        guess: Array = NO_GUESS,
-        eager: bool = False,
+        guess: Array | None = None,
     ) -> Certificate:
         """Step until `tol` is met, or the residual has shrunk and `spare` work is spent.
 
-        The check of all coordinates has its own dual point, so each retry aims further.
+        The check of all coordinates has its own dual point, so each retry aims further. A path
+        passes a `guess`, perhaps empty, and gets at least one step, so that it has no flat treads.
         """
         margin = _MARGIN * 0.3 ** min(retries, 6)
         monitor, tol = self.monitor, self.monitor.tol
@@ -87,16 +93,16 @@ class Newton:
         goal, closest = shrink * now.residual, now.residual
         idle = slow = 0
         self.latest = at
-        remaining = max(
-            now.remaining(tol) / margin, 10.0 * retries, _EAGER * (eager and now.residual > 0)
-        )
-
+        forced = retries or (guess is not None and now.residual > 0)
+        remaining = max(now.remaining(tol) / margin, _LEAST_GAIN * forced)
+        guess = NO_GUESS if guess is None else guess
         for _ in range(_LONGEST):
             if self.done(now, remaining) or (now.residual < goal and spare <= 0):
                 break
             monitor.poll()
             wanted = min(remaining, now.residual / goal) if goal else remaining
-            then = self._step(now, wanted, remaining, spare, guess)
+            thorough = now.gap is None and now.residual**2 < min(tol, 1e-4) and self.problem.convex
+            then = self._step(now, wanted, remaining, spare, guess, thorough)
             spare -= self.model.work + self.restriction.pass_cost + OVERHEAD
             idle, guess = idle + 1, NO_GUESS
             if then is None:
@@ -105,15 +111,16 @@ class Newton:
             else:
                 remaining, gain = then.remaining(tol) / margin, now.fun - then.fun
                 self.model.learn(now.measurement, then.measurement, remaining)
-                self.settled = (
-                    gain <= tol * then.scale + then.rounding or then.residual**2 <= 1e-12 * tol
+                searched = (thorough and not self.model.blurred) or not self.problem.convex
+                self.settled = then.residual**2 <= 1e-16 * tol or (
+                    searched and gain <= tol * then.scale + then.rounding
                 )
                 if then.residual < 0.9 * closest or gain > 1e-9 * then.scale + then.rounding:
                     closest, idle = min(then.residual, closest), 0
                 slow = slow + 1 if then.residual > 0.7 * now.residual else 0
                 now, self.latest = then, then.measurement
                 self._report(now)
-            if idle >= _PATIENCE or (idle and now.distance(tol) <= 1):
+            if idle >= _PATIENCE or (idle and self.done(now, now.distance(tol))):
                 break
             if slow >= 4 or idle >= 2:
                 slow = 0
@@ -135,16 +142,19 @@ class Newton:
                 monitor.notify(*self.problem.decode(point), now.fun + self.offset)
 
     def _step(
-        self, now: Certificate, wanted: float, remaining: float, spare: float, guess: Array
-    ) -> Certificate | None:
+        self, now: Certificate, wanted: float, remaining: float, spare: float, guess: Array,
+        thorough: bool,
+    ) -> Certificate | None:  # fmt: skip
         """Try to shrink the residual by the factor `wanted`, or by `remaining` if that is cheap."""
         at, restriction = now.measurement, self.restriction
         limit = self._choose(at)
-        tight = min(max(_SAFE / max(remaining, 1.0), 1e-7), _MOST)
-        loose = max(_SAFE / max(wanted, 1.0), _QFORCE if restriction.constant else _FORCE)
+        least = _QUADRATIC_FORCING if restriction.constant else _FORCING
+        loose = min(max(0.7 / max(wanted, 1.0), least), _LOOSEST)
+        tight = max(_LOOSEST / max(remaining, 1.0), _TIGHTEST)
         spare = _SPARE * (restriction.pass_cost + OVERHEAD) + max(spare, 0.0)
+        accuracy = Accuracy(loose, min(tight, loose), spare, guess, thorough)
         try:
-            target = self.model.step(at, Accuracy(min(loose, _MOST), tight, spare, guess), limit)
+            target = self.model.step(at, accuracy, limit)
         except NotFinite:
             self._damp(30.0)
             return None
@@ -174,15 +184,3 @@ class Newton:
         self.damping = min(max(damping * factor, _LEAST_DAMPING), _MOST_DAMPING)
         self.gram.damp(self.damping)
         self.rows.damp(self.damping)
-
-
-_MARGIN, _SAFE, _QFORCE, _FORCE, _SPARE, _MOST, _BUILD, _REGRET = (
-    0.9,
-    0.7,
-    1e-4,
-    0.15,
-    0.5,
-    0.3,
-    1.0,
-    0.5,
-)

@@ -21,7 +21,9 @@ _DEPTH = 5
 _SLICE = 3e8  # The work of one call, in matrix entries.
 _MOST_SWEEPS = 500
 _WAIT = 0.2  # Sweeps come first, to settle the face, for this share of a finish's price.
-_FAILURES = 3
+_FAILURES = 3  # Of the finish, before sweeps go on alone.
+_ROUGH = 0.03  # Where partials are dear, a goal looser than this is not checked on resting units.
+_LONGEST_STEP = 1.6  # For a group, over its Lipschitz constant.
 _DONE, _CRAWLING, _PAUSED = range(3)
 NO_GUESS = np.empty(0)
 
@@ -35,6 +37,8 @@ class Accuracy:
     spare: float
     guess: Array = NO_GUESS
     """Where the minimiser may be."""
+    thorough: bool = False
+    """Whether to search flat valleys too, in which short steps prove nothing."""
 
 
 @jit.record
@@ -45,6 +49,7 @@ class Sweeper(jit.Record):
     """Its first `active` entries are the units that moved in the last sweep."""
     extrapolator: Extrapolator
     shuffle: bool
+    """For a model whose partials are dear, as those of one that keeps residuals are."""
     bends: Array
     """By its first coordinate in the whole problem, each group's step's inverse, or 0."""
     active: int = 0
@@ -131,7 +136,7 @@ class Sweeper(jit.Record):
             self.sweeps += 1
             share = tight if self.sweeps < spare else loose
             goal = share * share * self.first + self.rounding
-            if not self.longest > goal and (whole or share > _TRUST):
+            if not self.longest > goal and (whole or (self.shuffle and share > _ROUGH)):
                 outcome = _DONE
                 break
             if sweep >= max(2.0, _WAIT * price) and self.longest > goal:
@@ -174,10 +179,6 @@ class Sweeper(jit.Record):
                 finish = finish if failures < _FAILURES else None
 
 
-_TRUST = 0.03
-_RELAX = 1.6
-
-
 def _squared_move(x: Array, i: Index, old: Values) -> float:
     if isinstance(i, np.ndarray):
         total = 0.0
@@ -207,4 +208,4 @@ def _block_bend(state: State, block: Array) -> float:
     if not square < math.inf:
         return trace
     top = min(top, math.sqrt(square)) if square > 1e-290 else top
-    return max(top / _RELAX, 0.5 * (top + bottom))
+    return max(top / _LONGEST_STEP, 0.5 * (top + bottom))

@@ -15,6 +15,9 @@ from compositecd.smooth.oracle import Measurement, Restriction
 from compositecd.strategies.models import GRAM_LIMIT
 
 _ALWAYS_WHOLE = 24  # Coordinates.
+_NEARLY_ALL = 0.7  # If this share of the outside units would join, and all fit, then all do.
+_KEEP = 1.1  # A resting unit stays if this times the pull would move it.
+_PRUNE = 0.8  # Units are dropped only if that leaves less than this share.
 
 
 class WorkingSet:
@@ -63,7 +66,7 @@ class WorkingSet:
         room = int(min(self._room(support), max(most - support, 1)))
         room += int(np.count_nonzero(scores == math.inf))
         outside = len(self._member) - len(self.units)
-        if outside <= room and len(found) > _MOSTLY * outside:
+        if outside <= room and len(found) > _NEARLY_ALL * outside:
             found = np.flatnonzero(~self._member)
         crowded = len(found) > room
         if crowded:
@@ -72,16 +75,9 @@ class WorkingSet:
         full = len(units) + len(found) > most
         if full or len(units) > 1.25 * support + 16:
             stays = np.empty(len(units), bool)
-            _stays(
-                self.problem.penalty,
-                units,
-                at.point,
-                gradient,
-                at.squares,
-                self.problem.curvature(at),
-                0.0 if full else _KEEP * pull,
-                stays,
-            )
+            penalty, curvature = self.problem.penalty, self.problem.curvature(at)
+            keep = 0.0 if full else _KEEP * pull
+            _stays(penalty, units, at.point, gradient, at.squares, curvature, keep, stays)
             if full or np.count_nonzero(stays) < _PRUNE * len(units):
                 kept = self.penalty.coordinates(np.flatnonzero(stays))
                 self._member[units] = stays
@@ -100,13 +96,10 @@ class WorkingSet:
         return most
 
     def _room(self, support: int) -> int:
-        least = (
-            min(_BASE * math.sqrt(self.problem.oracle.size), _RANK * self.restriction.rank)
-            / self.width
-        )
-        return int(
-            max(_GROW * support, least, _TALL * min(self.restriction.rank, 1e6) / self.width, 8)
-        )
+        """How many units a round may add. Many rows make rounds dear, and so allow more."""
+        size, rank = self.problem.oracle.size, self.restriction.rank
+        coordinates = max(min(4.5 * math.sqrt(size), 0.5 * rank), 0.02 * min(rank, 1e6))
+        return int(max(0.8 * support, coordinates / self.width, 8))
 
     def _change(self, units: Array, added: Array) -> None:
         intercepts = self.problem.oracle.intercepts
@@ -115,10 +108,6 @@ class WorkingSet:
         self._member[added] = True
         self.units = np.concatenate([units, added])
         self.restriction.select(self.penalty.focus(self.problem.penalty, self.units))
-
-
-_TALL, _MOSTLY = 0.02, 0.7
-_KEEP, _PRUNE, _BASE, _RANK, _GROW = 1.1, 0.8, 6.0, 0.5, 1.0
 
 
 def _score(

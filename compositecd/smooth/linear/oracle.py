@@ -23,8 +23,8 @@ from compositecd.workers import Workers
 
 _NO_GRADIENT = np.empty(0)
 _SAMPLED_ROWS, _LEAST_SAMPLE = 24, 3000  # For each coordinate, and in all.
-_LEAST_QSTRIDE, _LEAST_STRIDE, _SPARSE = 4, 2, 2
-_SERIAL = 2.5
+_CHEAPEST_SAMPLE = 0.3  # In passes. A smaller sample would save little.
+_SERIAL = 2.5  # A sweep's cost over that of a pass, for each thread that the pass would use.
 _LOSS_COST = 12.0  # Of one row, in matrix entries.
 _SAMPLE = 1024  # Rows that suffice for a first intercept.
 
@@ -130,9 +130,8 @@ class LinearOracle(TableOracle):
             snapshots[0][2][None] if len(snapshots) == 1 else np.array([s[2] for s in snapshots])
         )
         gradients = self.table.design.correlate_all(duals, self.workers)
-        gradients[:, self._constant_columns] = (
-            0.0  # Rounding would make them look infinitely steep.
-        )
+        # Rounding would make these look infinitely steep.
+        gradients[:, self._constant_columns] = 0.0
         surveyed = [
             Measurement(
                 point, m.value, gradient, self.table.squares, m.curvature, m.energy, m.imbalance
@@ -245,13 +244,10 @@ class _LinearRestriction(Restriction):
         self._gram_cost = self.design.matrix.gram_cost(self.index)
         self.pass_cost = 1.5 * self._entries + oracle.loss_cost
         stride = oracle.count // max(_SAMPLED_ROWS * len(coordinates), _LEAST_SAMPLE)
-        self.stride = (
-            stride | 1
-            if stride
-            >= (_LEAST_QSTRIDE if self.constant else _LEAST_STRIDE)
-            * (1 if self.design.matrix.dense else _SPARSE)
-            else 1
-        )
+        stride = min(stride, int(self._gram_cost / (_CHEAPEST_SAMPLE * self.pass_cost)))
+        # An exact Hessian is worth more if it lasts, or if a sample would miss rare entries.
+        least = (4 if self.constant else 2) * (1 if self.design.matrix.dense else 2)
+        self.stride = stride | 1 if stride >= least else 1
 
     def sweep_cost(self) -> float:
         return _SERIAL * float(self._entries) * self.oracle.workers.lanes(self._entries)
