@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import subprocess
 import sys
 
@@ -107,6 +108,15 @@ def test_a_refused_method_is_a_row_and_only_all_failing_is_an_error(capsys):
     assert run("mine.py:f --selectors random --seeds 1 --accelerations none anderson") == 0
     assert "Anderson failed: ValueError" in capsys.readouterr().out
     assert run("mine.py:f --selectors random --seeds 1 --accelerations anderson") == 1
+
+
+def test_files_are_saved_though_the_tables_reader_has_gone(folder, monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        assert run("mine.py:f --selectors cyclic --csv out.csv") == 0
+    assert "Cyclic" in (folder / "out.csv").read_text("utf-8")
 
 
 def test_ctrl_c_prints_what_has_finished(capsys):

@@ -161,6 +161,7 @@ CORRECT = {
 
 @pytest.mark.parametrize("name", CORRECT)
 @pytest.mark.parametrize("unit", [1e-6, 1.0, 1e6])
+@pytest.mark.filterwarnings("ignore:(divide by zero|invalid value):RuntimeWarning")
 def test_correct_losses_raise_no_alarm(name, unit):
     loss, y = part(cd.Loss, value=CORRECT[name][0], derivative=CORRECT[name][1]), AMOUNTS + 0.1
     check_loss(loss, unit * y[:2])

@@ -7,6 +7,8 @@ import attrs
 import cvxpy as cp
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import optimize, sparse
 
 import compositecd as cd
@@ -253,6 +255,21 @@ def test_compiled_equals_interpreted(kind, selector, rule, acceleration):
     with cd.interpreted():
         expected = iterate()
     assert iterate() == pytest.approx(expected, rel=1e-8, abs=1e-10)
+
+
+@given(
+    st.integers(0, 99),
+    st.integers(2, 7),
+    st.sampled_from([cd.L1(0.2), cd.ElasticNet(0.3, 0.5) + cd.Box(-0.2, 0.4), cd.NonNegative()]),
+    st.sampled_from([(cd.Cyclic(), None), (cd.Random(), None), (Backwards(), OverRelaxed())]),
+)
+def test_compiled_equals_interpreted_on_generated_objectives(seed, size, h, method):
+    def iterate():
+        return step(begin(quadratic(size, 100, seed)[0] + h, *method, seed=seed), 20)[0]
+
+    with cd.interpreted():
+        expected = iterate()
+    assert iterate() == pytest.approx(expected, rel=1e-10, abs=1e-12)
 
 
 @attrs.frozen

@@ -156,4 +156,8 @@ def _check_outputs(plot: Path | None, table: Path | None) -> None:
 
 def _say(text: str, stream: Any) -> None:
     encoding = stream.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+    try:
+        print(text.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+    except BrokenPipeError:  # A reader such as `head` has had enough, but files are still to come.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
