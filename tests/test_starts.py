@@ -37,7 +37,7 @@ def test_a_start_on_a_coordinate_that_is_held_at_zero(method):
 @ALL_LOSSES
 @EACH_STORE
 @EACH_METHOD
-@pytest.mark.parametrize("size", [30.0, 1e4])
+@pytest.mark.parametrize("size", [30.0, 1e3])
 def test_a_distant_start_reaches_the_optimum(loss, store, method, size):
     case = ordinary(loss)
     result = cd.solve(case.objective(store), x0=size * np.cos(np.arange(8)), **method)

@@ -46,7 +46,7 @@ def audited(penalty: Any, size: int) -> Any:
 
 
 def audited_group(penalty: Any, blocks: Partition) -> Any:
-    def direction(size: int) -> Array:
+    def direction(size: int) -> Any:
         return np.cos(np.arange(1.0, size + 1))
 
     sizes = np.diff(blocks.starts)
