@@ -9,7 +9,7 @@ from scipy import sparse
 
 import compositecd as cd
 from compositecd.estimators import Lasso
-from tests.routes import EACH_STORE, LOGISTIC, ROUTES, SQUARED, STORES, Case, by_solve, ordinary
+from tests.routes import LOGISTIC, ROUTES, SQUARED, STORES, Case, by_solve, ordinary
 
 COUNTS = np.random.default_rng(0).poisson(0.8, (40, 6)).clip(0, 3).astype(float)
 LABELS = 1.0 * (COUNTS[:, 0] + np.arange(40) % 3 > COUNTS[:, 1] + 1)
@@ -145,7 +145,7 @@ def test_a_change_between_two_solves_is_seen(store, rows):
     assert model.fit(X, case.y).coef_ == pytest.approx(fresh.coef_, abs=1e-3)
 
 
-@EACH_STORE
+@pytest.mark.parametrize("store", [*STORES.values(), pd.DataFrame])
 def test_a_change_to_a_quadratic_is_seen(store):
     Q, c = store(np.diag([1.0, 2.0])), np.ones(2)
     g = cd.Quadratic(Q, c)

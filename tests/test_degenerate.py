@@ -12,6 +12,7 @@ from tests.routes import (
     LOGISTIC,
     POISSON,
     SQUARED,
+    STORES,
     by_estimator,
     by_name,
     by_path,
@@ -76,6 +77,15 @@ def test_many_more_columns_than_rows_at_a_tiny_strength(loss, l1_ratio):
     check_everywhere(ordinary(loss, 15, 300, strength=1e-6, l1_ratio=l1_ratio), AUTOMATIC)
 
 
+@ALL_LOSSES
+def test_nearly_collinear_columns_without_a_penalty(loss):
+    case = ordinary(loss, strength=0.0)
+    close, apart = joined(case, case.X[:, 0] + 1e-5 * NOISE), joined(case, NOISE)
+    for route in AUTOMATIC:
+        for store in STORES.values():
+            apart.check(route(close, store)[0])  # Their columns span the same space.
+
+
 def test_separable_classes_at_a_tiny_strength():
     check_everywhere(separable().but(strength=1e-6), AUTOMATIC)
 
@@ -135,6 +145,8 @@ ZERO, SADDLE, CROSS = np.zeros((2, 2)), np.diag([1.0, -1.0]), np.array([[1.0, 2.
         (SADDLE, [0, 0], cd.L1(0), None),
         (SADDLE, [0, 0.1], cd.Box(-1, 1), -0.6),
         (CROSS, [0, 0], cd.L1(1), None),
+        (CROSS, [1, 0], cd.L2(0.5), None),
+        (np.ones((2, 2)), [1e30, 0], cd.L1(1e29), None),
         (CROSS, [1, 1], cd.L2(2), -0.2),
         (CROSS, [-1, -0.5], cd.NonNegative(), -0.5),
     ],

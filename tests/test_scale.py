@@ -25,12 +25,11 @@ EVERY_OTHER = np.arange(8) % 2
 @pytest.mark.parametrize("unit", [1e-90, 1e-12, 1e12, 1e90])
 def test_the_units_of_x(loss, unit):
     case = ordinary(loss)
-    routes = AUTOMATIC if loss == POISSON and unit == 1e-90 else ROUTES
-    check_everywhere(case.but(X=unit * case.X, strength=unit * case.strength), routes)
+    check_everywhere(case.but(X=unit * case.X, strength=unit * case.strength))
 
 
 @pytest.mark.parametrize("loss", [SQUARED, POISSON], ids=repr)
-@pytest.mark.parametrize("unit", [1e-25, 1e-10, 1e10, 1e90])
+@pytest.mark.parametrize("unit", [1e-90, 1e-10, 1e10, 1e90])
 def test_the_units_of_y(loss, unit):
     case = ordinary(loss)
     check_everywhere(case.but(y=unit * case.y, strength=unit * case.strength))

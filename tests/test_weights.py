@@ -43,7 +43,7 @@ def test_whole_weights_are_repeated_rows(loss, standardize, intercept):
 @EACH_STORE
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize(
-    ("shape", "pattern"), [((60, 8), (0, 1, 2, 3)), ((20, 50), (0, 1, 3))], ids=str
+    ("shape", "pattern"), [((60, 8), (0, 1, 2, 3)), ((60, 40), (0, 1)), ((30, 40), (1, 3))], ids=str
 )
 def test_path_grids_are_those_of_the_repeated_rows(loss, store, standardize, shape, pattern):
     case = weighted(loss, *shape, pattern, standardize=standardize, l1_ratio=0.9)
