@@ -49,9 +49,9 @@ class Data:
     @property
     def observations(self) -> float:
         """How many rows the data stand for: whole weights are counts, and 0 drops a row."""
-        given = (
-            np.ones(len(self.weights)) if self.uniform else vector("weights", self.given_weights)
-        )
+        if self.uniform:
+            return len(self.weights)
+        given = vector("weights", self.given_weights)
         return float(given.sum() if (given == given.round()).all() else np.count_nonzero(given))
 
     @property
