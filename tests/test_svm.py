@@ -110,3 +110,12 @@ def test_many_short_sparse_rows(fit_intercept):
     assert value == pytest.approx(best, rel=1.1e-6)
     with pytest.warns(cd.ConvergenceWarning, match="max_iter"):
         assert LinearSVC(max_iter=3).fit(X, y).n_iter_ in (3, 4)  # The last sweep is finished.
+
+
+def test_most_rows_lie_on_the_margin():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(0, 3, (1500, 2))
+    X = np.column_stack([np.eye(3)[levels[:, 0]], np.eye(3)[levels[:, 1]]])
+    y = (rng.random(1500) < 0.3 + 0.25 * levels[:, 0]).astype(float)
+    value, best = error(LinearSVC().fit(X, y), X, y, 1.0)
+    assert value == pytest.approx(best, rel=1.1e-6)

@@ -20,6 +20,7 @@ _REACH = 0.8  # Rows further from the margin, in widths, are taken to stay on th
 _CROSSED = 0.002  # If more than this share do not, the problem is solved again.
 _RETRIES = 6
 _CURVED = 4  # Rows for each column that the dual is left to sort out.
+_STUCK = 0.9  # If this share of them stay curved, they lie on the margin itself.
 _TOL = 3e-2  # Times the width squared.
 
 
@@ -28,7 +29,7 @@ def smoothed_start(examples: Examples, y: Array, ceiling: Array, workers: Worker
 
     With many more rows than columns, coordinate steps on the dual mostly undo one another.
     """
-    w, width, reach = np.zeros(examples.width), _FIRST_WIDTH, math.inf
+    w, width, reach, curved = np.zeros(examples.width), _FIRST_WIDTH, math.inf, math.inf
     stride = max(len(y) // (_SAMPLE * len(w)), 1)
     rows, slack = np.arange(0, len(y), stride), np.ones(len(y))
     while True:
@@ -52,8 +53,10 @@ def smoothed_start(examples: Examples, y: Array, ceiling: Array, workers: Worker
             reach, stride = reach + 2.0 * math.sqrt(len(w) / len(rows)), max(stride // _GROWTH, 1)
             rows = np.arange(0, len(y), stride)
             slack = 1.0 - y[rows] * examples.times(rows, w, workers)
-        elif np.count_nonzero(abs(slack) < 0.5 * width) <= _CURVED * len(w) or width < _LAST_WIDTH:
-            return ceiling * shares(slack, width)
+        else:
+            before, curved = curved, np.count_nonzero(abs(slack) < 0.5 * width)
+            if not _CURVED * len(w) < curved < _STUCK * before or width < _LAST_WIDTH:
+                return ceiling * shares(slack, width)
         width *= _NARROWING
 
 

@@ -12,7 +12,7 @@ from compositecd.smooth.base import Prepared
 from compositecd.smooth.oracle import Measurement, Oracle, Restriction
 from compositecd.workers import Workers
 
-_LEAST_DAMPING = 3e-4  # A rare feature may have no curved row, and so no curvature.
+_LEAST_CURVED = 3e-4  # A rare feature may have no curved row, and so no curvature.
 
 
 def shares(slack: Array, width: float) -> Array:
@@ -116,6 +116,7 @@ class _Whole(Restriction):
     def add_hessian(self, first: int, out: Array, roughness: int) -> int:
         g, curved = self.oracle.g, self.curved
         hessian = g.examples.scatter(g.rows[curved], g.ceiling[curved] / g.width)
-        hessian.flat[:: g.size + 1] += max(self.damping, _LEAST_DAMPING) * self.oracle.squares
+        diagonal, squares = hessian.reshape(-1)[:: g.size + 1], self.oracle.squares
+        diagonal[:] = np.maximum(diagonal + self.damping * squares, _LEAST_CURVED * squares)
         out[: g.size, : g.size] += hessian
         return 0
