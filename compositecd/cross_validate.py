@@ -1,8 +1,9 @@
 """`cross_validate`: choose a strength by how well its fit does on held-out rows."""
 
+import numbers
 from typing import Any
 
-from compositecd.crossval.folds import make_folds
+from compositecd.crossval.folds import counted_folds, make_folds
 from compositecd.crossval.result import CrossValidation
 from compositecd.crossval.subsets import Subsets
 from compositecd.crossval.validation import Validation
@@ -65,7 +66,10 @@ def cross_validate(
         scorer = scorer_for(scoring, g)
     lanes = workers_for(threads).count
     subsets = Subsets(g, lanes)
-    folds = make_folds(cv, subsets.table, subsets.targets, groups, seed)
+    if isinstance(cv, numbers.Real):
+        folds = counted_folds(cv, subsets.targets, groups, subsets.whole.weights, seed)
+    else:
+        folds = make_folds(cv, subsets.table, subsets.targets, groups, seed)
     return Validation(subsets, folds, scorer, lanes, progress).along(
         objective.penalty, strengths, min_ratio=min_ratio, shared_grid=shared_grid, vary=vary,
         seed=seed, **options,

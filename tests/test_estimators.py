@@ -288,3 +288,14 @@ def test_a_large_frames_missing_value_is_named(model):
     frame.iloc[3, 5] = np.nan
     with pytest.raises(ValueError, match="row 3, column 'c5'"):
         model.fit(frame, np.arange(100) % 2)
+
+
+def test_numbered_folds_leave_out_rows_without_weight():
+    counted = np.arange(90) >= 30
+    weighted = ours.LassoCV(alphas=5, cv=3).fit(X, Y, counted)
+    assert_same_fit(weighted, ours.LassoCV(alphas=5, cv=3).fit(X[30:], Y[30:]), "mse_path_")
+    found, dropped = (
+        cd.cross_validate(g + cd.L1(1.0), 5, tol=1e-10).scores
+        for g in (cd.LinearModel(X, Y, weights=counted), cd.LinearModel(X[30:], Y[30:]))
+    )
+    np.testing.assert_allclose(found, dropped, rtol=1e-4)

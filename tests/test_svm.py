@@ -12,16 +12,17 @@ from compositecd.estimators import LinearSVC
 from tests.reference import dataset, minimum
 
 
-def objective(X, y, w, b, ceiling, scaling=1.0):
-    slack = cp.pos(1 - cp.multiply(2 * y - 1, X @ w + b))
+def objective(X, y, w, b, ceiling, fit):
+    slack, scaling = cp.pos(1 - cp.multiply(2 * y - 1, X @ w + b)), fit.intercept_scaling
+    slack = slack if fit.loss == "hinge" else cp.square(slack)
     return cp.sum(cp.multiply(ceiling, slack)) + (cp.sum_squares(w) + cp.square(b / scaling)) / 2
 
 
 def error(fit, X, y, ceiling):
     """The objective at the fit and its minimum."""
-    scaling, b = fit.intercept_scaling, cp.Variable() if fit.fit_intercept else 0.0
-    best = minimum(objective(X, y, cp.Variable(X.shape[1]), b, ceiling, scaling))
-    return objective(X, y, fit.coef_[0], fit.intercept_[0], ceiling, scaling).value, best
+    b = cp.Variable() if fit.fit_intercept else 0.0
+    best = minimum(objective(X, y, cp.Variable(X.shape[1]), b, ceiling, fit))
+    return objective(X, y, fit.coef_[0], fit.intercept_[0], ceiling, fit).value, best
 
 
 @pytest.mark.parametrize("shape", [(30, 60), (1500, 8)], ids=["wide", "tall"])
@@ -119,3 +120,15 @@ def test_most_rows_lie_on_the_margin():
     y = (rng.random(1500) < 0.3 + 0.25 * levels[:, 0]).astype(float)
     value, best = error(LinearSVC().fit(X, y), X, y, 1.0)
     assert value == pytest.approx(best, rel=1.1e-6)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("shape", "density"), [((30, 60), 1.0), ((1100, 400), 0.01)])
+def test_a_wide_squared_hinge_through_its_dual(shape, density, weighted):
+    X, y = dataset(cd.Logistic(), *shape, density=density)
+    weights = np.arange(len(y)) % 3 if weighted else None
+    fit = LinearSVC(0.5, loss="squared_hinge").fit(X, y, weights)
+    value, best = error(fit, X, y, 0.5 * weights if weighted else 0.5)
+    assert value == pytest.approx(best, rel=1.1e-6)
+    assert fit.result_.fun == pytest.approx(value, rel=1e-9)
+    assert fit.dual_gap_[0] <= 1.1e-6 * value

@@ -19,9 +19,7 @@ class Fold(NamedTuple):
 
 def make_folds(cv: Any, X: Any, y: Array, groups: Any, seed: Any) -> list[Fold]:
     """`cv` is a number of folds, a splitter, or pairs of training and held-out rows."""
-    rows = len(y)
-    if groups is not None and (groups := np.asarray(groups)).shape != (rows,):
-        raise ValueError(f"groups has shape {groups.shape}, but X has {rows} rows")
+    rows, groups = len(y), _labels(groups, len(y))
     if isinstance(cv, numbers.Real):
         wanted, rng = count("cv", cv, 2), np.random.default_rng(seed)
         labels = _deal_rows(y, wanted, rng) if groups is None else _deal_groups(groups, wanted, rng)
@@ -38,11 +36,26 @@ def make_folds(cv: Any, X: Any, y: Array, groups: Any, seed: Any) -> list[Fold]:
     return folds
 
 
+def counted_folds(cv: Any, y: Array, groups: Any, weights: Array | None, seed: Any) -> list[Fold]:
+    """Folds of the rows that have weight, so that a weight of zero equals a dropped row."""
+    if weights is None or weights.all():
+        return make_folds(cv, np.empty((len(y), 0)), y, groups, seed)
+    rows, groups = np.flatnonzero(weights), _labels(groups, len(y))
+    folds = counted_folds(cv, y[rows], None if groups is None else groups[rows], None, seed)
+    return [Fold(rows[train], rows[test]) for train, test in folds]
+
+
 def partitions(folds: list[Fold], rows: int) -> bool:
     """Whether each row is held out once, and trains all the other folds once."""
     if (np.bincount(np.concatenate([fold.test for fold in folds]), minlength=rows) != 1).any():
         return False
     return all(len(train) + len(test) == rows and np.diff(train).all() for train, test in folds)
+
+
+def _labels(groups: Any, rows: int) -> Any:
+    if groups is not None and (groups := np.asarray(groups)).shape != (rows,):
+        raise ValueError(f"groups has shape {groups.shape}, but X has {rows} rows")
+    return groups
 
 
 def _deal_rows(y: Array, folds: int, rng: np.random.Generator) -> Array:

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from compositecd.arrays import Array, count, number, numeric
+from compositecd.arrays import Array, count, flag, number, numeric
 from compositecd.engine.result import ConvergenceWarning, Result, held_warnings
 from compositecd.estimators import inputs, links
 from compositecd.estimators.fitting import fitted
@@ -77,7 +77,9 @@ class LinearEstimator(BaseEstimator):
         rows, y = X.shape[0], np.asarray(y)
         if y.shape[:1] != (rows,) or not rows:
             raise ValueError(f"X has shape {X.shape}, but y has shape {y.shape}")
-        return Sample(X, self._targets(y), inputs.row_weights(sample_weight, rows), offset, groups)
+        return Sample(
+            X, self._targets(y), inputs.sample_weights(sample_weight, rows), offset, groups
+        )
 
     def _note_columns(self, X: Any, y: Any) -> None:
         """What `validate_data` does, which on a wide frame takes longer than a solve."""
@@ -94,7 +96,7 @@ class LinearEstimator(BaseEstimator):
     def _model(self, sample: Sample, y: Array, loss: Loss) -> LinearModel:
         return LinearModel(
             sample.X, y, loss, weights=sample.weights, offset=sample.offset,
-            intercept=inputs.flag("fit_intercept", self.fit_intercept),
+            intercept=flag("fit_intercept", self.fit_intercept),
             standardize=self.standardize,
         )  # fmt: skip
 

@@ -2,10 +2,11 @@
 
 from typing import Any, Self
 
+from compositecd.arrays import flag
 from compositecd.crossval.validation import Adapt, unchanged
 from compositecd.estimators import links, nested
 from compositecd.estimators.composite import Composite, CompositeClassification, CompositeRegression
-from compositecd.estimators.inputs import Sample, flag
+from compositecd.estimators.inputs import Sample
 from compositecd.estimators.tuned import Tuned, weigh_classes
 from compositecd.penalties.base import Penalty
 from compositecd.penalties.strength import family

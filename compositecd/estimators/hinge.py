@@ -1,4 +1,4 @@
-"""One binary hinge SVM: `solve` on its dual plus a box, from a start that suits X's shape."""
+"""One binary SVM: `solve` on its dual plus a box, from a start that suits X's shape."""
 
 import math
 from typing import Any
@@ -12,31 +12,58 @@ from compositecd.engine.result import Result
 from compositecd.estimators.shrinking import swept_start
 from compositecd.estimators.smoothing import smoothed_start
 from compositecd.matrices.examples import Examples
-from compositecd.penalties.elastic import Box
+from compositecd.penalties.base import Penalty
+from compositecd.penalties.elastic import L2, Box
 from compositecd.smooth.hinge.dual import HingeDual
 from compositecd.solve import solve, solving, workers_for
+from compositecd.workers import serial_blas
 
-_WIDEST, _TALL = 1000, 4  # A smoothed start needs at most so many columns, and rows for each.
+_WIDEST, _TALL = 1000, 4  # A tall X has at most so many columns, and so many rows for each.
 _FEW = 1000  # Rows, up to which the automatic method needs no start.
 
 
-def solve_hinge(
-    examples: Examples, y: Array, ceiling: Any, options: dict[str, Any]
+def is_tall(rows: int, columns: int) -> bool:
+    """Whether Newton steps on the primal beat coordinate steps on the dual."""
+    return columns <= min(_WIDEST, rows / _TALL)
+
+
+def solve_dual(
+    examples: Examples, y: Array, cost: Any, options: dict[str, Any], *, squared: bool
 ) -> tuple[Result, Array]:
-    """Minimise Σ ceiling·hinge(y·z) + ½‖w‖². Returns a result whose x is w, and α."""
-    workers, ceilings = workers_for(options["threads"]), np.ones(len(y)) * ceiling
-    g, box = HingeDual(examples, y, ceiling, np.zeros(len(y), bool)), Box(0.0, ceiling)
-    start, spent, epochs = np.zeros(len(y)), 0, options["max_epochs"]
-    most = math.inf if epochs is None else epochs * len(y)
-    if examples.width <= min(_WIDEST, len(y) / _TALL):
-        start = smoothed_start(examples, y, ceilings, workers)
-    elif len(y) > _FEW:
-        with solving(g + box):
-            problem = Problem.of(g + box, workers)
-            start, spent = swept_start(problem, y, ceilings, options["tol"], options["seed"], most)
+    """Minimise Σ cost·hinge(y·z) + ½‖w‖², or with the hinge `squared`.
+
+    Returns a result whose x is w, and α.
+    """
+    workers, rows, costs = workers_for(options["threads"]), len(y), np.ones(len(y)) * cost
+    ceiling, h = _dual_penalty(cost, squared)
+    g = HingeDual(examples, y, ceiling, np.zeros(rows, bool))
+    start, spent, epochs = np.zeros(rows), 0, options["max_epochs"]
+    most = math.inf if epochs is None else epochs * rows
+    if is_tall(rows, examples.width) and not squared:
+        start = smoothed_start(examples, y, costs, workers)
+    elif rows > _FEW:
+        with solving(g + h):
+            start, spent = swept_start(
+                Problem.of(g + h, workers), y, costs, options["tol"], options["seed"], most,
+                squared=squared,
+            )  # fmt: skip
     g = attrs.evolve(g, flipped=2.0 * start > ceiling)
     budget = {"max_epochs": None, "max_updates": None if epochs is None else most - spent}
-    dual = solve(g + box, x0=g.reflect(start), **options | budget)
-    alpha = g.reflect(dual.x)
-    w = examples.combination(np.arange(len(y)), alpha * y, workers)
-    return attrs.evolve(dual, x=w, fun=(dual.gap or 0.0) - dual.fun, nit=dual.nit + spent), alpha
+    dual = solve(g + h, x0=g.reflect(start), **options | budget)
+    alpha, every = g.reflect(dual.x), np.arange(rows)
+    with serial_blas():
+        w = examples.combination(every, alpha * y, workers)
+        misses = np.maximum(1.0 - y * examples.times(every, w, workers), 0.0)
+        fun = float(costs @ misses ** (1 + squared) + 0.5 * w @ w)
+    gap = max(fun + dual.fun, 0.0)
+    return attrs.evolve(dual, x=w, fun=fun, gap=gap, nit=dual.nit + spent), alpha
+
+
+def _dual_penalty(cost: Any, squared: bool) -> tuple[Any, Penalty]:
+    """The ceiling on α, and h. Squaring the hinge turns the ceiling into a ridge."""
+    if not squared:
+        return cost, Box(0.0, cost)
+    if np.ndim(cost) == 0:
+        return math.inf, Box(0.0, math.inf) + L2(0.5 / cost)
+    ceiling = np.where(cost > 0, math.inf, 0.0)
+    return ceiling, Box(0.0, ceiling) + L2(0.5, 1.0 / np.where(cost > 0, cost, 1.0))

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
-from compositecd.arrays import Array, number, vector
+from compositecd.arrays import Array, number, row_weights, vector
 from compositecd.matrices.chunks import is_dask
 from compositecd.matrices.frames import is_frame
 
@@ -27,12 +27,6 @@ class Sample:
         return float(len(self.y) if self.weights is None else self.weights.sum())
 
 
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
 def table(estimator: Any, X: Any) -> Any:
     """X as a `LinearModel` takes it. The solve's own first pass looks at the entries."""
     plain = isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind == "f"
@@ -42,14 +36,12 @@ def table(estimator: Any, X: Any) -> Any:
     return check_array(X, formats, ensure_all_finite=False, estimator=estimator, input_name="X")
 
 
-def row_weights(sample_weight: Any, rows: int) -> Array | None:
+def sample_weights(sample_weight: Any, rows: int) -> Array | None:
     if sample_weight is None:
         return None
     if isinstance(sample_weight, numbers.Real):
         return np.full(rows, number("sample_weight", sample_weight, 0, strict=True))
-    weights = vector("sample_weight", sample_weight, rows, "rows in X")
-    if weights.min() < 0:
-        raise ValueError(f"sample_weight cannot be negative, but row {weights.argmin()}'s is")
+    weights = row_weights("sample_weight", sample_weight, rows)
     if not weights.any():
         raise ValueError("sample_weight is all zero: at least one weight must be positive")
     return weights

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from compositecd.arrays import number
+from compositecd.arrays import flag, number
 from compositecd.estimators.base import Regressor
-from compositecd.estimators.inputs import Sample, flag
+from compositecd.estimators.inputs import Sample
 from compositecd.penalties import elastic
 from compositecd.penalties.base import Penalty
 from compositecd.penalties.groups import GroupL2

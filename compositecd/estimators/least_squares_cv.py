@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from compositecd.arrays import count, number, vector
+from compositecd.arrays import count, flag, number, vector
 from compositecd.estimators.base import Regressor
-from compositecd.estimators.inputs import Sample, flag
+from compositecd.estimators.inputs import Sample
 from compositecd.estimators.least_squares import elastic_net
 from compositecd.estimators.tuned import Tuned
 from compositecd.smooth.losses.regression import Squared

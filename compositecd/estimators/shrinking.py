@@ -31,7 +31,9 @@ class _Sweep(jit.Record):
     order: Array
     """Its first `active` entries are the rows to sweep."""
     y: Array
-    ceiling: Array
+    costs: Array
+    squared: bool
+    """Whether the hinge is."""
     active: int
     hidden: float
     """The share of the intercept's moves that steps do not see."""
@@ -59,7 +61,10 @@ class _Sweep(jit.Record):
         step = _RELAXATION / seen if self.hidden > 0.0 else 1.0 / seen
         state.set(i, state.prox(old - step * partial, step, i))
         moved = state.x[i] != old
-        self.gap += max(old * partial, (old - self.ceiling[i]) * partial)
+        loss = self.costs[i] * max(-partial, 0.0)
+        if self.squared:
+            loss = state.penalty.value(old, i) - loss * partial
+        self.gap += old * partial + loss
         self.square, self.moves = self.square + moved * partial * partial, self.moves + moved
         self.order[self.position], self.order[self.kept] = self.order[self.kept], i
         self.kept += moved or abs(partial) < self.margin
@@ -76,7 +81,7 @@ class _Sweep(jit.Record):
 
 
 def swept_start(
-    problem: Problem, y: Array, ceiling: Array, tol: float, seed: Any, most: float
+    problem: Problem, y: Array, costs: Array, tol: float, seed: Any, most: float, *, squared: bool
 ) -> tuple[Array, int]:
     """α, and the number of updates that it took, which is at most `most`."""
     start, rng = problem.oracle.start(np.zeros(len(y))), Generator.seeded(seed)
@@ -84,7 +89,7 @@ def swept_start(
     shared = state.smooth.examples.bias**2
     others = float(start.constants.mean()) - shared
     hidden = max(1.0 - _SEEN * others / shared, 0.0) if shared else 0.0
-    sweep, checked = _Sweep(np.arange(len(y)), y, ceiling, len(y), hidden), math.inf
+    sweep, checked = _Sweep(np.arange(len(y)), y, costs, squared, len(y), hidden), math.inf
     for _ in range(_MOST_SWEEPS):
         if state.iteration + sweep.active > most:
             return state.writable, state.iteration

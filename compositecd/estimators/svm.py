@@ -8,12 +8,12 @@ import attrs
 import numpy as np
 import scipy.sparse
 
-from compositecd.arrays import Array, number
+from compositecd.arrays import Array, flag, number
 from compositecd.engine.result import Result
 from compositecd.estimators.base import Classifier
 from compositecd.estimators.fitting import fitted
-from compositecd.estimators.hinge import solve_hinge
-from compositecd.estimators.inputs import Sample, flag
+from compositecd.estimators.hinge import is_tall, solve_dual
+from compositecd.estimators.inputs import Sample
 from compositecd.matrices.chunks import is_dask
 from compositecd.matrices.examples import Examples
 from compositecd.matrices.frames import column_names
@@ -32,7 +32,8 @@ class LinearSVC(Classifier):
 
     Args:
         C: The weight of the summed loss.
-        loss: "hinge", which is solved through its dual, or "squared_hinge".
+        loss: "hinge" or "squared_hinge". The first is solved through its dual, as is the second
+            with "l2" unless X is tall.
         penalty: "l2", or "l1" for ‖w‖₁ with the squared hinge.
         fit_intercept: Whether to add that feature.
         intercept_scaling: Its value. A larger one penalises the intercept less.
@@ -70,17 +71,18 @@ class LinearSVC(Classifier):
         bias = 0.0
         if flag("fit_intercept", self.fit_intercept):
             bias = number("intercept_scaling", self.intercept_scaling, 0, strict=True)
-        self.__dict__.pop("dual_coef_", None)
         if is_dask(sample.X):
             raise TypeError("LinearSVC needs X in memory, not a Dask array")
         X, names = as_table("X", sample.X), column_names(sample.X)
-        fit = self._hinge if self.loss == "hinge" else self._squared_hinge
-        results = fit(X, names, bias, self._problems(sample))
+        (rows, columns), problems = X.shape, self._problems(sample)
+        dual = self.loss == "hinge" or not (self.penalty == "l1" or is_tall(rows, columns + 1))
+        self.__dict__.pop("dual_coef_", None)
+        results = (self._dual if dual else self._primal)(X, names, bias, problems)
         self._store(
             [attrs.evolve(r, x=r.x[:-1], intercept=bias * r.x[-1], names=names) for r in results]
         )
-        units = X.shape[0] if self.loss == "hinge" else X.shape[1] + 1
-        self.n_iter_ = max(1, *(math.ceil(r.nit / units) for r in results))
+        epoch = rows if dual else columns + 1
+        self.n_iter_ = max(1, *(math.ceil(r.nit / epoch) for r in results))
 
     def _problems(self, sample: Sample) -> Iterator[tuple[Array, Any]]:
         """Each binary problem's y, and what multiplies its rows' losses."""
@@ -93,21 +95,23 @@ class LinearSVC(Classifier):
             own = len(self.classes_) > 2 and self.class_weight is not None
             yield y, C * (np.where(y > 0, weighted, plain) if own else weighted)
 
-    def _squared_hinge(self, X: Any, names: Any, bias: float, problems: Any) -> list[Result]:
+    def _primal(self, X: Any, names: Any, bias: float, problems: Any) -> list[Result]:
         require_finite_entries("X", X, names)
         column = np.full((X.shape[0], 1), bias, X.dtype if X.dtype == np.float32 else float)
         X = scipy.sparse.hstack([X, column], "csc") if is_sparse(X) else np.hstack([X, column])
         results, penalty = [], L1 if self.penalty == "l1" else L2
-        for y, ceiling in problems:
-            total = float(np.mean(ceiling)) * len(y)
-            g = LinearModel(X, y, SquaredHinge(), weights=ceiling if np.ndim(ceiling) else None)
+        for y, cost in problems:
+            total = float(np.mean(cost)) * len(y)
+            g = LinearModel(X, y, SquaredHinge(), weights=cost if np.ndim(cost) else None)
             result = fitted(g, penalty(1.0 / total), None, self._options())
             gap = None if result.gap is None else total * result.gap
             results.append(attrs.evolve(result, fun=total * result.fun, gap=gap))
         return results
 
-    def _hinge(self, X: Any, names: Any, bias: float, problems: Any) -> list[Result]:
+    def _dual(self, X: Any, names: Any, bias: float, problems: Any) -> list[Result]:
         examples, options = Examples.of(X, bias, names), self._options()
-        fits = [solve_hinge(examples, y, ceiling, options) for y, ceiling in problems]
-        self.dual_coef_ = np.array([alpha for _, alpha in fits])
+        squared = self.loss == "squared_hinge"
+        fits = [solve_dual(examples, y, cost, options, squared=squared) for y, cost in problems]
+        if not squared:
+            self.dual_coef_ = np.array([alpha for _, alpha in fits])
         return [result for result, _ in fits]

@@ -1,5 +1,6 @@
 """What the estimators that cross-validate share."""
 
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
 from compositecd.arrays import count
-from compositecd.crossval.folds import make_folds
+from compositecd.crossval.folds import counted_folds, make_folds
 from compositecd.crossval.result import CrossValidation
 from compositecd.crossval.subsets import Subsets
 from compositecd.crossval.validation import Adapt, Validation, unchanged
@@ -40,14 +41,16 @@ class Tuned(LinearEstimator):
         classifies, cv = is_classifier(self), self.cv
         classes = self.classes_ if classifies else None
         y = sample.y if classes is None else classes[sample.y]
-        if cv is None or isinstance(cv, int | float | np.number):
+        threads = workers_for(self._options()["threads"]).count
+        subsets = Subsets(g, threads)
+        if cv is None or isinstance(cv, numbers.Real):
             cv = 5 if cv is None else count("cv", cv, 2)
             if sample.groups is not None:
                 cv = (StratifiedGroupKFold if classifies else GroupKFold)(cv)
             cv = check_cv(cv, y, classifier=classifies)
-        threads = workers_for(self._options()["threads"]).count
-        subsets = Subsets(g, threads)
-        folds = make_folds(cv, subsets.table, y, sample.groups, None)
+            folds = counted_folds(cv, y, sample.groups, sample.weights, None)
+        else:
+            folds = make_folds(cv, subsets.table, y, sample.groups, None)
         scorer = None if scoring is None else path_scorer(scoring, classes)
         return Validation(subsets, folds, scorer, threads, bool(self.verbose), adapt)
 

@@ -51,7 +51,7 @@ class DualOracle(Oracle):
         self.examples, self.workers, self.shape = dual.examples, workers, (dual.size,)
         self.rows, self.slopes = np.arange(dual.size), np.where(dual.flipped, 1.0, -1.0)
         self.signs = -self.slopes * dual.y
-        base = dual.flipped * dual.ceiling
+        base = np.where(dual.flipped, dual.ceiling, 0.0)
         self.constant, self.floor = -float(base.sum()), -float(np.mean(dual.ceiling)) * dual.size
         self.base = self.examples.combination(self.rows, base * dual.y, workers)
         """w at x = 0."""
