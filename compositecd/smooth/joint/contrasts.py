@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _CONTRAST_COST = 8.0  # Of one entry, in matrix entries.
 _MOST_CONTRASTS = 2**26  # Entries, past which a sparse X is not worth a dense copy.
 # The events that a sample needs: for each coordinate, for each stratum, and in all.
-_SAMPLED_EVENTS, _STRATUM_EVENTS, _LEAST_SAMPLE = 16, 20, 1500
+_SAMPLED_EVENTS, _STRATUM_EVENTS, _LEAST_SAMPLE = 32, 20, 2000
 
 
 class CoxRestriction(JointRestriction):

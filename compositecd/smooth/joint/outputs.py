@@ -19,7 +19,7 @@ from compositecd.workers import Workers
 
 _NOTHING = np.empty(0)
 _CALL_COST = 3e5  # What one Gram matrix costs in Python, in matrix entries.
-_SAMPLED_ROWS, _LEAST_SAMPLE = 12, 3000  # For each coordinate, and in all.
+_SAMPLED_ROWS, _LEAST_SAMPLE = 24, 3000  # For each coordinate, and in all.
 _MOST_COPIED = 2**22  # Entries of a row-major X that are turned into columns for a Hessian.
 
 
