@@ -19,7 +19,7 @@ from compositecd.selectors.base import Selector
 from compositecd.smooth.base import Smooth, as_objective
 from compositecd.strategies.base import Outcome, conclude
 from compositecd.strategies.fastest import strategy_for
-from compositecd.strategies.named import Method
+from compositecd.strategies.method import Method
 from compositecd.updates.base import Acceleration, UpdateRule
 from compositecd.workers import Workers, available, serial_blas
 

@@ -1,7 +1,11 @@
-"""Property tests are seeded, and keep nothing between runs."""
+"""What all tests share."""
 
+import pytest
 from hypothesis import HealthCheck, settings
 
+import compositecd as cd
+
+# Property tests are seeded, and keep nothing between runs.
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -11,3 +15,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def interpreted():
+    """For tiny data, where compiling a new combination of parts would take far longer."""
+    with cd.interpreted():
+        yield

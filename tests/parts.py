@@ -4,15 +4,8 @@ import math
 
 import attrs
 import numpy as np
-import pytest
 
 import compositecd as cd
-
-
-@pytest.fixture
-def interpreted():
-    with cd.interpreted():
-        yield
 
 
 def part(base, **members):

@@ -10,7 +10,7 @@ from scipy import optimize, special
 
 import compositecd as cd
 from compositecd.testing import check_smooth
-from tests.parts import interpreted, regression  # noqa: F401
+from tests.parts import regression
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 

@@ -10,7 +10,7 @@ import pytest
 
 import compositecd as cd
 from compositecd.testing import check_loss
-from tests.parts import interpreted, part, regression  # noqa: F401
+from tests.parts import part, regression
 from tests.reference import minimum
 
 pytestmark = pytest.mark.usefixtures("interpreted")

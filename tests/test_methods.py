@@ -17,12 +17,6 @@ from tests.methods import MONOTONE, SELECTORS, Backwards, OverRelaxed, begin, qu
 from tests.reference import dataset, linear_minimum, minimum
 
 
-@pytest.fixture
-def plain():
-    with cd.interpreted():
-        yield
-
-
 @functools.cache
 def small(kind):
     """An objective and its least value."""
@@ -43,7 +37,7 @@ def small(kind):
 
 @pytest.mark.parametrize("rule", [*MONOTONE, cd.Repeat(cd.Gradient(0.3), 0.1)], ids=repr)
 @pytest.mark.parametrize("selector", SELECTORS, ids=repr)
-def test_every_pair_reaches_the_optimum(plain, selector, rule):
+def test_every_pair_reaches_the_optimum(interpreted, selector, rule):
     kinds = (
         ["ridge"] if rule.refusal(small("lasso")[0].expand()) else ["lasso", "poisson", "groups"]
     )
@@ -54,7 +48,7 @@ def test_every_pair_reaches_the_optimum(plain, selector, rule):
 
 
 @pytest.mark.parametrize("selector", SELECTORS, ids=repr)
-def test_subgradient_gets_close_and_returns_its_best(plain, selector):
+def test_subgradient_gets_close_and_returns_its_best(interpreted, selector):
     f, best = small("lasso")
     result = cd.solve(f, selector=selector, update=cd.Subgradient(), tol=0, max_epochs=40)
     assert result.fun - best <= 0.02 * (result.history.fun[0] - best)
@@ -76,7 +70,7 @@ def diagonal(squares, c):
     return cd.Quadratic(np.diag(np.array(squares, float)), c)
 
 
-def test_shuffled_visits_all_in_a_new_order_each_epoch(plain):
+def test_shuffled_visits_all_in_a_new_order_each_epoch(interpreted):
     epochs = np.reshape(selections(quadratic(8, 5)[0], cd.Shuffled(), 16), (2, 8))
     assert (np.sort(epochs) == np.arange(8)).all()
     assert (epochs[0] != epochs[1]).any()
@@ -90,7 +84,7 @@ def test_shuffled_visits_all_in_a_new_order_each_epoch(plain):
         ([8e307, 8e307, 1e307, 3e307], [8, 8, 1, 3]),
     ],
 )
-def test_random_draws_in_proportion(plain, weights, shares):
+def test_random_draws_in_proportion(interpreted, weights, shares):
     drawn = selections(diagonal([1, 2, 3, 10], np.ones(4)), cd.Random(weights), 3000)
     assert np.bincount(drawn) / 3000 == pytest.approx(np.divide(shares, sum(shares)), abs=0.03)
 
@@ -99,19 +93,19 @@ def test_random_draws_in_proportion(plain, weights, shares):
     ("rule", "first"),
     [("subgradient", 0), ("lipschitz", 1), ("step", 2), ("decrease", 1), ("curvature", 1)],
 )
-def test_each_greedy_rule_picks_its_own_favourite(plain, rule, first):
+def test_each_greedy_rule_picks_its_own_favourite(interpreted, rule, first):
     # Beyond the threshold of 1, the slopes are 10, 3 and 0.2, and the steps 0.1, 3 and 20.
     f = diagonal([100, 1, 0.01], [11, -4, 1.2]) + cd.L1(1.0)
     assert selections(f, cd.Greedy(rule), 1) == [first]
 
 
-def test_top_k_takes_the_highest_scores(plain):
+def test_top_k_takes_the_highest_scores(interpreted):
     c = np.random.default_rng(0).standard_normal(20)
     (block,) = selections(diagonal(np.ones(20), c), cd.TopK(6), 1)
     assert set(block) == set(np.argsort(-np.abs(c))[:6])
 
 
-def test_adaptive_favours_the_coordinates_that_keep_gaining(plain):
+def test_adaptive_favours_the_coordinates_that_keep_gaining(interpreted):
     Q = np.eye(10)
     Q[0, 1] = Q[1, 0] = 0.999
     counts = np.bincount(selections(cd.Quadratic(Q, np.arange(10)), cd.Adaptive(), 600))
@@ -119,7 +113,7 @@ def test_adaptive_favours_the_coordinates_that_keep_gaining(plain):
 
 
 @pytest.mark.parametrize("blocks", [["b", "a", "b", "a"], [[1, 3], [0, 2]]])
-def test_blocks_follow_the_partition_and_leave_the_intercept_apart(plain, blocks):
+def test_blocks_follow_the_partition_and_leave_the_intercept_apart(interpreted, blocks):
     g = cd.LinearModel(*dataset(cd.Squared(), 8, 4), intercept=True)
     assert [list(b) for b in selections(g, cd.Blocks(blocks), 3)] == [[1, 3], [0, 2], [4]]
 
@@ -160,13 +154,13 @@ def test_greedy_least_squares_keeps_the_gram_columns_that_fit(monkeypatch, room)
 
 @pytest.mark.parametrize("rule", [cd.Proximal(), cd.Newton(), cd.Exact()], ids=repr)
 @pytest.mark.parametrize("selector", [cd.Greedy(), cd.Greedy("lipschitz"), cd.TopK(1)], ids=repr)
-def test_a_jump_of_l0_is_made_however_little_it_gains(plain, selector, rule):
+def test_a_jump_of_l0_is_made_however_little_it_gains(interpreted, selector, rule):
     f = diagonal([1, 1, 1], [0.5, -2, -1.001]) + cd.L0(0.5)
     assert cd.solve(f, selector=selector, update=rule).x == pytest.approx([0, 2, 1.001])
 
 
 @pytest.mark.parametrize(("selector", "size"), [(cd.Cyclic(), 1), (cd.Blocks(3), 3)])
-def test_exact_minimises_over_its_selection(plain, selector, size):
+def test_exact_minimises_over_its_selection(interpreted, selector, size):
     X, y = dataset(cd.Logistic(), 20, 5)
     x = cp.Variable(size)
     best = minimum(
@@ -176,7 +170,7 @@ def test_exact_minimises_over_its_selection(plain, selector, size):
     assert f(*step(begin(f, selector, cd.Exact()))) == pytest.approx(best, abs=1e-9)
 
 
-def test_gradient_and_repeat_take_the_steps_that_they_state(plain):
+def test_gradient_and_repeat_take_the_steps_that_they_state(interpreted):
     f = diagonal([2], [-4]) + cd.L2(1.0)
     assert step(begin(f, update=cd.Gradient(0.1)), 2)[0] == pytest.approx([0.4 + 0.1 * (4 - 1.2)])
     assert step(begin(f, update=cd.Repeat(cd.Gradient(0.1), max_steps=2)))[0] == pytest.approx(
@@ -195,7 +189,7 @@ def test_acceleration_needs_a_third_of_the_updates(selector, acceleration):
     assert fast.fun == pytest.approx(best, rel=1e-6)
 
 
-def test_nesterov_equals_the_full_vector_form(plain):
+def test_nesterov_equals_the_full_vector_form(interpreted):
     X, y = dataset(cd.Logistic(), 10, 4, density=0.7)
     f = cd.LinearModel(X, y, cd.Logistic()) + cd.L1(0.02)
     X = X.toarray()
@@ -220,14 +214,14 @@ def test_nesterov_equals_the_full_vector_form(plain):
     ],
     ids=str,
 )
-def test_accelerated_methods_reach_the_optimum(plain, kind, method):
+def test_accelerated_methods_reach_the_optimum(interpreted, kind, method):
     f, best = small(kind)
     result = cd.solve(f, **method)
     assert result.fun == pytest.approx(best, rel=2e-6)
     assert list(result.x == 0) == list(cd.solve(f).x == 0)
 
 
-def test_nesterov_on_a_sum_stays_within_bounds(plain):
+def test_nesterov_on_a_sum_stays_within_bounds(interpreted):
     X, y = dataset(cd.Logistic(), 12, 3)
     g = cd.LinearModel(X, y, cd.Logistic()) + 2 * diagonal([0.1, 0.2, 0], [0, 0.1, 0])
     seen = []
@@ -302,7 +296,7 @@ def test_all_four_kinds_of_plug_in_compile_together():
 
 
 @pytest.mark.parametrize("selector", [cd.Cyclic(), cd.Blocks(2)], ids=repr)
-def test_a_rule_can_trust_lipschitz_where_no_bound_exists(plain, selector):
+def test_a_rule_can_trust_lipschitz_where_no_bound_exists(interpreted, selector):
     X, _ = dataset(cd.Poisson(), 15, 3)
     g = cd.LinearModel(X, np.round(np.exp(X @ [2.0, -1.0, 0.5])), cd.Poisson())
     result = cd.solve(g + cd.L1(0.1), selector=selector, update=OverRelaxed(1.9), tol=1e-4)
@@ -312,7 +306,7 @@ def test_a_rule_can_trust_lipschitz_where_no_bound_exists(plain, selector):
 
 @pytest.mark.parametrize("rule", [cd.Proximal(), cd.Newton(), cd.Subgradient()], ids=repr)
 @pytest.mark.parametrize("unit", [1e-30, 1e30])
-def test_steps_are_free_of_the_columns_units(plain, rule, unit):
+def test_steps_are_free_of_the_columns_units(interpreted, rule, unit):
     X, y = dataset(cd.Poisson(), 12, 3)
     usual, scaled = (
         step(begin(cd.LinearModel(X * u, y, cd.Poisson()) + cd.L1(0.01 * u), update=rule), 9)[0] * u

@@ -15,12 +15,6 @@ G, BEST = quadratic(6, 100)
 CYCLIC = cd.Cyclic()
 
 
-@pytest.fixture
-def plain():
-    with cd.interpreted():
-        yield
-
-
 def failed(status, message, f=G, **options):
     with pytest.warns(cd.ConvergenceWarning, match=message):
         result = cd.solve(f, **options)
@@ -39,11 +33,11 @@ def failed(status, message, f=G, **options):
         ({"max_time": 0}, 0),
     ],
 )
-def test_budgets_are_exact(plain, budget, nit):
+def test_budgets_are_exact(interpreted, budget, nit):
     assert failed(cd.Status.OUT_OF_BUDGET, "raise max_", selector=CYCLIC, **budget).nit == nit
 
 
-def test_an_epoch_of_blocks_visits_each_block_once(plain):
+def test_an_epoch_of_blocks_visits_each_block_once(interpreted):
     assert cd.solve(G, selector=cd.Blocks(4), tol=0, max_epochs=3).nit == 6
 
 
@@ -61,19 +55,19 @@ def test_a_restart_at_the_solution_needs_no_updates():
     assert cd.solve(G, selector=CYCLIC, x0=cd.solve(G, selector=CYCLIC)).nit == 0
 
 
-def test_selections_that_rest_at_a_value_of_zero_are_not_divergence(plain):
+def test_selections_that_rest_at_a_value_of_zero_are_not_divergence(interpreted):
     f = cd.Quadratic(np.eye(4), [0, 0, 0, 2]) + cd.L1(1.0)
     for seed in range(8):
         assert cd.solve(f, selector=cd.Random(), seed=seed).fun == -0.5
 
 
-def test_separable_classes_have_no_minimiser(plain):
+def test_separable_classes_have_no_minimiser(interpreted):
     g = cd.LinearModel([[1.0, 0.3], [-1, 0.2], [2, -1]], [1, 0, 1], cd.Logistic())
     failed(cd.Status.NO_MINIMISER, "no minimiser", g, update=cd.Newton())
 
 
 @pytest.mark.parametrize("method", [{"selector": CYCLIC}, {"acceleration": cd.Nesterov()}], ids=str)
-def test_the_callback_sees_each_epoch_and_can_stop(plain, method):
+def test_the_callback_sees_each_epoch_and_can_stop(interpreted, method):
     seen = []
 
     def callback(progress):
@@ -92,7 +86,7 @@ def test_the_progress_bar(capsys, progress, shown):
     assert ("solve" in capsys.readouterr().err) is shown
 
 
-def test_seeds(plain):
+def test_seeds(interpreted):
     def x(seed):
         return list(cd.solve(G, selector=cd.Random(), tol=0, max_updates=30, seed=seed).x)
 
@@ -150,7 +144,7 @@ class Cosh(cd.Smooth):
         (cd.Quadratic([[1, 2], [2, 1]], [1, 0]) + cd.Box(-1, 1), "known to be convex"),
     ],
 )
-def test_nesterov_refuses_a_g_that_it_cannot_accelerate(plain, f, message):
+def test_nesterov_refuses_a_g_that_it_cannot_accelerate(interpreted, f, message):
     with pytest.raises(ValueError, match=message):
         cd.solve(f, acceleration=cd.Nesterov())
 
@@ -237,5 +231,5 @@ def test_a_plug_in_that_breaks_is_named(mode, options, error, message):
         ),
     ],
 )
-def test_a_plug_in_that_cannot_converge_is_named(plain, options, status, message):
+def test_a_plug_in_that_cannot_converge_is_named(interpreted, options, status, message):
     failed(status, message, **options)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 import compositecd as cd
 from compositecd.testing import check_penalty
-from tests.parts import by_value, interpreted, part, regression  # noqa: F401
+from tests.parts import by_value, part, regression
 from tests.reference import minimum
 
 pytestmark = pytest.mark.usefixtures("interpreted")

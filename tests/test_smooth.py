@@ -11,7 +11,7 @@ from scipy import sparse
 
 import compositecd as cd
 from compositecd.testing import check_smooth
-from tests.parts import Chain, ConvexChain, interpreted, regression  # noqa: F401
+from tests.parts import Chain, ConvexChain, regression
 from tests.reference import dataset, minimum
 
 pytestmark = pytest.mark.usefixtures("interpreted")

@@ -18,12 +18,6 @@ def _several_rounds_an_epoch(monkeypatch):
     monkeypatch.setattr(threads, "_ROUND_PER_ROW", 0.0)
 
 
-@pytest.fixture
-def plain():
-    with cd.interpreted():
-        yield
-
-
 @functools.cache
 def model(loss, density=0.5, rows=20, columns=6, weighted=False):
     weights = np.arange(rows) % 3 if weighted else None
@@ -47,7 +41,7 @@ def model(loss, density=0.5, rows=20, columns=6, weighted=False):
     ],
     ids=repr,
 )
-def test_every_selector_can_be_shared(plain, selector):
+def test_every_selector_can_be_shared(interpreted, selector):
     f, best = model(cd.Squared())
     result = cd.solve(f, selector=selector, threads=3, tol=1e-4)
     assert -1e-8 <= result.fun - best <= result.gap + 1e-8
@@ -56,7 +50,7 @@ def test_every_selector_can_be_shared(plain, selector):
 @pytest.mark.parametrize("asynchronous", [False, True])
 @pytest.mark.parametrize("density", [1.0, 0.5])
 @pytest.mark.parametrize("loss", [cd.Squared(), cd.Poisson()], ids=repr)
-def test_merged_caches_stay_true_and_f_falls(plain, loss, density, asynchronous):
+def test_merged_caches_stay_true_and_f_falls(interpreted, loss, density, asynchronous):
     (f, best), seen = model(loss, density, weighted=True), []
     result = cd.solve(
         f, update=cd.Newton(), threads=2, asynchronous=asynchronous, tol=1e-4, callback=seen.append
@@ -66,7 +60,7 @@ def test_merged_caches_stay_true_and_f_falls(plain, loss, density, asynchronous)
     assert (np.diff([each.fun for each in seen]) <= 1e-12).all()
 
 
-def test_sums_and_groups(plain):
+def test_sums_and_groups(interpreted):
     g = model(cd.Logistic())[0].smooth + quadratic(6, 5)[0]
     f = g + cd.GroupL2(0.1, 2)
     result = cd.solve(f, selector=cd.Cyclic(), threads=2)
@@ -85,7 +79,7 @@ def test_coordinates_so_alike_that_adding_all_moves_would_diverge(asynchronous):
     assert result.x == pytest.approx(-np.linalg.solve(Q, c), abs=1e-3)
 
 
-def test_asynchronous_threads_that_climb_go_back(plain):
+def test_asynchronous_threads_that_climb_go_back(interpreted):
     Q, c = 0.9 + 0.1 * np.eye(4), np.linspace(1, 2, 4)
     result = cd.solve(cd.Quadratic(Q, c), selector=cd.Cyclic(), threads=4, asynchronous=True)
     assert result.fun == pytest.approx(-0.5 * c @ np.linalg.solve(Q, c), rel=1e-6)
@@ -93,7 +87,7 @@ def test_asynchronous_threads_that_climb_go_back(plain):
 
 
 @pytest.mark.parametrize("selector", [cd.Cyclic(), cd.Greedy()], ids=repr)
-def test_asynchronous_threads_know_f_where_they_meet(plain, selector):
+def test_asynchronous_threads_know_f_where_they_meet(interpreted, selector):
     for f in (cd.Quadratic(np.eye(6) + 0.05, np.arange(6)) + cd.L1(0.5), model(cd.Squared())[0]):
         seen = []
         cd.solve(f, selector=selector, threads=2, asynchronous=True, callback=seen.append)
@@ -115,12 +109,12 @@ def test_compiled_threads_repeat_exactly_and_both_manners_are_certified():
 
 @pytest.mark.parametrize("asynchronous", [False, True])
 @pytest.mark.parametrize("updates", [1, 10, 23])
-def test_budgets_are_exact(plain, updates, asynchronous):
+def test_budgets_are_exact(interpreted, updates, asynchronous):
     options = {"threads": 3, "asynchronous": asynchronous, "tol": 0, "max_updates": updates}
     assert cd.solve(model(cd.Squared())[0], selector=cd.Cyclic(), **options).nit == updates
 
 
-def test_a_path_on_threads(plain):
+def test_a_path_on_threads(interpreted):
     f = model(cd.Squared())[0]
     shared = cd.path(f, [0.2, 0.05], selector=cd.Cyclic(), threads=2)
     assert shared.fun == pytest.approx(cd.path(f, [0.2, 0.05]).fun, rel=2e-6)

@@ -20,7 +20,7 @@ from compositecd.selectors.random import Random
 from compositecd.selectors.sweeps import Cyclic
 from compositecd.smooth.base import Smooth, as_objective
 from compositecd.solve import solving
-from compositecd.strategies.named import Method
+from compositecd.strategies.method import Method
 from compositecd.testing.method_cases import Case, standard
 from compositecd.updates.base import UpdateRule
 from compositecd.workers import Workers
