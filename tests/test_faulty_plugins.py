@@ -157,6 +157,26 @@ def test_the_state_checks_every_index_that_it_is_given(question, index):
         cd.solve(G, update=Prying(question, index))
 
 
+@attrs.frozen
+class Splitting(cd.UpdateRule):
+    def apply(self, state, i):
+        state.set(i[:1], state.prox(state.x[i[:1]], 1.0, i[:1]))
+
+
+def test_the_prox_refuses_part_of_a_group(interpreted):
+    with pytest.raises(ValueError, match=r"(?s)whole groups.*while Splitting ran"):
+        cd.solve(G + cd.GroupL2(0.01, 3), update=Splitting())
+
+
+def test_a_built_in_rule_checks_the_index_that_a_plug_in_gives_it(interpreted):
+    class Delegating(cd.UpdateRule):
+        def apply(self, state, i):
+            cd.Repeat(cd.Proximal()).apply(state, 10**12)
+
+    with pytest.raises(IndexError, match=r"^Delegating: index 1000000000000"):
+        cd.solve(G, update=Delegating())
+
+
 def test_a_wrong_call_of_the_state_is_blamed_on_the_users_line():
     class Halfway(cd.UpdateRule):
         def apply(self, state, i):
