@@ -299,3 +299,11 @@ def test_numbered_folds_leave_out_rows_without_weight():
         for g in (cd.LinearModel(X, Y, weights=counted), cd.LinearModel(X[30:], Y[30:]))
     )
     np.testing.assert_allclose(found, dropped, rtol=1e-4)
+
+
+def test_a_fit_that_fails_leaves_the_last_one_whole():
+    model = ours.LogisticRegression().fit(X, LABELS[2])
+    predicted = model.predict(X)
+    with pytest.raises(ValueError, match="C must be"):
+        model.set_params(C=-1).fit(X[:, :3], LABELS[3])
+    np.testing.assert_array_equal(model.predict(X), predicted)

@@ -23,7 +23,7 @@ from compositecd.penalties.base import Penalty
 from compositecd.smooth.linear.model import LinearModel
 from compositecd.workers import Workers, serial_blas
 
-_WORTH_THREADS = 20_000  # Entries of X. Smaller fits are mostly Python, and queue for the GIL.
+_WORTH_THREADS = 250_000  # Entries of X. Smaller fits are mostly Python, and queue for the GIL.
 
 Adapt = Callable[[LinearModel], tuple[LinearModel, float]]
 """From the model of some rows, the model to fit to them and a multiplier for given strengths."""
@@ -65,19 +65,23 @@ class Validation:
     ) -> None:  # fmt: skip
         self.subsets, self.folds, self.scorer, self.adapt = subsets, folds, scorer, adapt
         self.progress = progress
-        together = subsets.in_memory and subsets.whole.X.size >= _WORTH_THREADS
-        self.lanes = min(threads, len(folds) + 1) if together else 1
-        self.threads = threads // self.lanes
         for k, fold in enumerate(folds):
             for name, rows in zip(("training", "held-out"), fold, strict=True):
                 if not subsets.weight(rows) > 0:
                     raise ValueError(f"fold {k}'s {name} rows all have a weight of zero")
         self.blocks: list[Moments] = []
+        self._share_threads(subsets.whole.X.size if subsets.in_memory else 0, threads)
         pools = adapt is unchanged and moments_pay(subsets, len(folds))
         if pools and partitions(folds, subsets.rows):
             workers = Workers(self.threads)
             jobs = [functools.partial(Moments.of, subsets, fold.test, workers) for fold in folds]
             self.blocks = self._run(jobs)
+            self._share_threads(2 * self.blocks[0].covariance.size, threads)
+
+    def _share_threads(self, entries: int, threads: int) -> None:
+        """Set how many fits to so many entries run at once, and the threads that each gets."""
+        self.lanes = min(threads, len(self.folds) + 1) if entries >= _WORTH_THREADS else 1
+        self.threads = threads // self.lanes
 
     def along(
         self, penalty: Penalty, strengths: Any, *, min_ratio: float | None = None,

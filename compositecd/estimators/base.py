@@ -51,7 +51,7 @@ class LinearEstimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the rows of X, which is read in place and never changed."""
-        return self._fitted(self._sample(X, y, sample_weight))
+        return self._fitted(X, y, sample_weight)
 
     def _fit(self, sample: Sample) -> None:
         """Call `_solve` on each objective, and `_store` on the results."""
@@ -60,9 +60,14 @@ class LinearEstimator(BaseEstimator):
     def _targets(self, y: Any) -> Array:
         raise NotImplementedError
 
-    def _fitted(self, sample: Sample) -> Self:
-        with held_warnings() as messages:
-            self._fit(sample)
+    def _fitted(self, X: Any, y: Any, sample_weight: Any, **others: Any) -> Self:
+        before = dict(vars(self))
+        try:
+            with held_warnings() as messages:
+                self._fit(self._sample(X, y, sample_weight, **others))
+        except BaseException:  # Or else an old `coef_` would go with new classes and columns.
+            self.__dict__ = before
+            raise
         for message in messages:
             advice = message.replace("max_epochs or max_updates", "max_iter")
             warnings.warn(advice, FitWarning, stacklevel=3)
@@ -77,9 +82,8 @@ class LinearEstimator(BaseEstimator):
         rows, y = X.shape[0], np.asarray(y)
         if y.shape[:1] != (rows,) or not rows:
             raise ValueError(f"X has shape {X.shape}, but y has shape {y.shape}")
-        return Sample(
-            X, self._targets(y), inputs.sample_weights(sample_weight, rows), offset, groups
-        )
+        weights = inputs.sample_weights(sample_weight, rows)
+        return Sample(X, self._targets(y), weights, offset, groups)
 
     def _note_columns(self, X: Any, y: Any) -> None:
         """What `validate_data` does, which on a wide frame takes longer than a solve."""

@@ -129,7 +129,7 @@ class CompositeRegressor(CompositeRegression):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to the rows of X. An offset is added to each row's linear prediction."""
-        return self._fitted(self._sample(X, y, sample_weight, offset))
+        return self._fitted(X, y, sample_weight, offset=offset)
 
     def _fit(self, sample: Sample) -> None:
         self._store(self._solve([self._model(sample, sample.y, self._loss())], self._penalty()))

@@ -78,7 +78,7 @@ class CompositeRegressorCV(_CompositeCV, CompositeRegression):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
     ) -> Self:
         """Choose a strength and fit to all the rows. No fold splits one of the `groups`."""
-        return self._fitted(self._sample(X, y, sample_weight, offset, groups))
+        return self._fitted(X, y, sample_weight, offset=offset, groups=groups)
 
     def _fit(self, sample: Sample) -> None:
         self._tune(self._model(sample, sample.y, self._loss()), sample)

@@ -31,7 +31,7 @@ class Tuned(LinearEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose a strength and fit to all the rows. No fold splits one of the `groups`."""
-        return self._fitted(self._sample(X, y, sample_weight, groups=groups))
+        return self._fitted(X, y, sample_weight, groups=groups)
 
     def _validation(
         self, g: LinearModel, sample: Sample, scoring: Any = None, adapt: Adapt = unchanged
