@@ -11,7 +11,7 @@ from compositecd.smooth.linear.model import LinearModel
 from compositecd.solve import solve
 
 _SMALL = 4096  # Entries of X.
-_PRECISE = {"tol": 1e-15, "max_epochs": 2000}
+_PRECISE: dict[str, Any] = {"tol": 1e-15, "max_epochs": 2000}
 
 
 def fitted(g: LinearModel, h: Penalty, x0: Any, options: dict[str, Any]) -> Result:

@@ -48,8 +48,9 @@ def solve_dual(
                 squared=squared,
             )  # fmt: skip
     g = attrs.evolve(g, flipped=2.0 * start > ceiling)
-    budget = {"max_epochs": None, "max_updates": None if epochs is None else most - spent}
-    dual = solve(g + h, x0=g.reflect(start), **options | budget)
+    options = options | {"max_epochs": None}
+    options["max_updates"] = None if epochs is None else most - spent
+    dual = solve(g + h, x0=g.reflect(start), **options)
     alpha, every = g.reflect(dual.x), np.arange(rows)
     with serial_blas():
         w = examples.combination(every, alpha * y, workers)

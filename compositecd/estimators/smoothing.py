@@ -54,7 +54,7 @@ def smoothed_start(examples: Examples, y: Array, ceiling: Array, workers: Worker
             rows = np.arange(0, len(y), stride)
             slack = 1.0 - y[rows] * examples.times(rows, w, workers)
         else:
-            before, curved = curved, np.count_nonzero(abs(slack) < 0.5 * width)
+            before, curved = curved, int(np.count_nonzero(abs(slack) < 0.5 * width))
             if not _CURVED * len(w) < curved < _STUCK * before or width < _LAST_WIDTH:
                 return ceiling * shares(slack, width)
         width *= _NARROWING
