@@ -222,6 +222,7 @@ BAD = {
     "infinity in X": lambda g: {"X": changed(g.X, (37, 29), np.inf)},
     "huge X": lambda g: {"X": g.X * 1e150},
     "complex X": lambda g: {"X": g.X + 0j},
+    "tiny y": lambda g: {"y": g.y * 1e-150, "loss": cd.Squared()},
     "NaN in y": lambda g: {"y": changed(g.y, 141, np.nan)},
     "a third label": lambda g: {"y": changed(g.y, 199, 2)},
     "two codings": lambda g: {"y": np.where(np.arange(ROWS) < 140, 2 * g.y - 1, g.y)},

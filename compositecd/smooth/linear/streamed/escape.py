@@ -11,21 +11,11 @@ from compositecd.matrices.chunks import Chunk, Chunks, Job
 from compositecd.smooth.linear import separation
 from compositecd.smooth.linear.rows import Rows
 from compositecd.smooth.linear.streamed.passes import Hessian, Point, Scoring, parts
-from compositecd.smooth.losses.search import escapes
 
 
 def _slopes(rows: Rows) -> Array:
     """The size of each row's derivative, or NaN if the row does not count."""
     return np.abs(rows.pull) / np.where(rows.weights > 0, rows.weights, np.nan)
-
-
-def _sides(rows: Rows, which: Array) -> Array:
-    """For these rows, the sign of z in which the loss falls forever. Otherwise 0."""
-    targets, inverse = np.unique(rows.y[which], return_inverse=True)
-    found, sides = np.empty(len(targets)), np.zeros(len(which))
-    escapes(rows.loss, targets, found)
-    sides[which] = found[inverse]
-    return sides
 
 
 @attrs.frozen(eq=False)
@@ -49,7 +39,8 @@ class _Margins(Job[dict[str, float]]):
             pull = rows.pull
             # Sides are costly to find, so they are sought only while all rows may run off.
             hopeful = (pull <= 0).all() or (pull >= 0).all() or (z * pull <= 0).all()
-            side = _sides(rows, slopes < self.fitted if self.fitted >= 0 else counted & hopeful)
+            asked = slopes < self.fitted if self.fitted >= 0 else counted & hopeful
+            side = separation.sides(rows, asked)
             values = {
                 "slope": slopes, "-slope": -slopes, "side": side, "-side": -side, "size": abs(z),
                 "loss": np.where(side == 0, abs(z), -z * side), "still": side == 0,
@@ -71,7 +62,7 @@ class _Others(Hessian):
 
     def curvatures(self, X: Any, rows: Rows) -> Array:
         self.point.score(X, rows)
-        held = (rows.weights > 0) & (_sides(rows, _slopes(rows) < self.least) == 0)
+        held = (rows.weights > 0) & (separation.sides(rows, _slopes(rows) < self.least) == 0)
         return held / self.count  # type: ignore[no-any-return]
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array, numeric, vector
+from compositecd.arrays import Array, numeric, row_weights, vector
 from compositecd.matrices import cluster
 from compositecd.matrices.chunks import Chunk, Chunks, Job, MappedChunks, is_dask
+from compositecd.smooth.linear.data import in_range
 from compositecd.smooth.losses.base import Loss
 from compositecd.workers import Workers
 
@@ -94,9 +95,8 @@ class Inspect(Job[Findings]):
             with renumbered(part.start.__add__):
                 targets = self.loss.targets(y, len(y))
                 vector("offset", part.vectors.get("offset", ()))
-                weights = vector("weights", part.vectors.get("weights", np.ones(len(y))))
-                if weights.min() < 0:
-                    raise ValueError(f"weights cannot be negative, but row {weights.argmin()}'s is")
+                given = part.vectors.get("weights", np.ones(len(y)))
+                weights = row_weights("weights", given, len(y))
             heaviest, rows = float(weights.max()), np.array([y.argmin(), y.argmax()])
             extremes = np.column_stack([part.start + rows, y[rows], targets[rows]])
             yield Findings(heaviest, float((weights / (heaviest or 1.0)).sum()), extremes)
@@ -112,7 +112,7 @@ def inspect(chunks: Chunks, loss: Loss) -> Findings:
     findings = chunks.run(Inspect(loss))
     rows, y, targets = findings.extremes[findings.extremes[:, 0].argsort()].T
     with renumbered(lambda k: int(rows[min(k, len(rows) - 1)])):
-        together = loss.targets(y, len(y))
+        together = in_range(loss.targets(y, len(y)))
     if not np.allclose(together, targets, rtol=1e-6, atol=0):
         raise ValueError(
             f"{type(loss).__name__}.targets gives a row a value that depends on the other rows, "
