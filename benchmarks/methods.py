@@ -2,7 +2,6 @@
 
 import functools
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy import sparse
@@ -132,24 +131,18 @@ def race_threads(name, f):
     def run(threads, asynchronous=False):
         assert cd.solve(f, selector=cd.Cyclic(), threads=threads, asynchronous=asynchronous).success
 
-    def side_by_side():
-        with ThreadPoolExecutor(2) as pool:
-            list(pool.map(run, (1, 1)))
-
-    calls = (functools.partial(run, *manner) for manner in ((1,), (2,), (2, True)))
-    one, two, free, apart = least_times(*calls, side_by_side, rounds=2)
+    one, two, free = least_times(lambda: run(1), lambda: run(2), lambda: run(2, True))
     row(name, one, two)
     row("The same, asynchronous", one, free)
-    row("Two separate solves", 2 * one, apart)
 
 
 def threads():
-    """Whole solves to the default certificate. Separate solves show the machine's own limit."""
+    """Whole solves to the default certificate."""
     header("Seconds", "One thread", "Two")
-    X, y, largest = regression(100_000, 500_000, 0.001)
-    race_threads("Lasso, 100,000 × 500,000", cd.LinearModel(X, y) + cd.L1(0.1 * largest))
+    X, y, largest = regression(20_000, 300_000, 0.005)
+    race_threads("Lasso, 20,000 × 300,000", cd.LinearModel(X, y) + cd.L1(0.2 * largest))
     g = cd.LinearModel(X, y > 0, cd.Logistic())
-    race_threads("Logistic, 100,000 × 500,000", g + cd.L1(0.1 * largest))
+    race_threads("Logistic, 20,000 × 300,000", g + cd.L1(0.1 * largest))
     X, y, largest = regression(60_000, 150_000, 0.002)
     race_threads("Lasso, 60,000 × 150,000", cd.LinearModel(X, y) + cd.L1(0.05 * largest))
 

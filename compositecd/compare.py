@@ -15,7 +15,7 @@ from compositecd.engine.problem import Problem
 from compositecd.engine.result import Interrupted, Result
 from compositecd.lab.heats import Heats
 from compositecd.lab.lineup import entries, lineup, numbered
-from compositecd.lab.optimum import Optimum, Source, find, value_at
+from compositecd.lab.optimum import Optimum, Source, explained, find, value_at
 from compositecd.lab.recorder import Budget, Course
 from compositecd.lab.report import Report
 from compositecd.lab.trace import Trace
@@ -100,6 +100,7 @@ def compare(
                 traces.append(trace)
         finally:
             optima[name] = heats.optimum()
+        optima[name] = explained(optima[name], course.problem, heats.point)
 
     with contextlib.closing(Bar(progress, "compare")) as bar:
         try:

@@ -14,8 +14,8 @@ from tests.reference import dataset, linear_minimum
 
 @pytest.fixture(autouse=True)
 def _several_rounds_an_epoch(monkeypatch):
-    monkeypatch.setattr(threads, "_LEAST_ROUND", 40.0)
-    monkeypatch.setattr(threads, "_ROUND_PER_ROW", 0.0)
+    for name in ("_ROUND", "_TRADE"):
+        monkeypatch.setattr(threads, name, (40.0, 0.0))
 
 
 @functools.cache

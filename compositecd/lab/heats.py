@@ -49,8 +49,7 @@ class Heats:
 
     def optimum(self) -> Optimum:
         """f*, in the light of the runs so far."""
-        course = self.course
-        return revised(course.optimum, course.problem, self.point, self.lowest, course.finest)
+        return revised(self.course.optimum, self.lowest, self.course.finest)
 
     def _rehearse(self, name: str, method: Method, tick: Callable[[], None]) -> Trace:
         """The first few updates, which compile all that a timed run will need."""

@@ -87,15 +87,18 @@ def find(f: Objective, problem: Problem, first: float, finest: float, seconds: f
     return Optimum(value, first, Source.BEST_SEEN, note)
 
 
-def revised(
-    optimum: Optimum, problem: Problem, point: Array, lowest: float, finest: float
-) -> Optimum:
-    """The optimum once the runs are over. `lowest` is the least f that they saw, near `point`."""
+def revised(optimum: Optimum, lowest: float, finest: float) -> Optimum:
+    """The optimum, given the least f that any run has seen."""
     if optimum.known and lowest < optimum.value - optimum.error(max(finest, 1e-9)):
         note = f"a run went below {optimum.value:.12g} ({optimum.source})"
-        optimum = Optimum(lowest, optimum.first, Source.BEST_SEEN, note)
-    elif optimum.source in (Source.CERTIFIED, Source.BEST_SEEN):
-        optimum = attrs.evolve(optimum, value=min(optimum.value, lowest))
+        return Optimum(lowest, optimum.first, Source.BEST_SEEN, note)
+    if optimum.source in (Source.CERTIFIED, Source.BEST_SEEN):
+        return attrs.evolve(optimum, value=min(optimum.value, lowest))
+    return optimum
+
+
+def explained(optimum: Optimum, problem: Problem, point: Array) -> Optimum:
+    """The optimum, with any proof from the runs' best point that f has no minimiser."""
     if optimum.source is Source.CERTIFIED or optimum.no_minimiser:
         return optimum
     note = _no_minimiser(problem, point)

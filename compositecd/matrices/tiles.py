@@ -16,6 +16,7 @@ ENTRIES = 2**21
 LONGEST = 2**21
 """The most rows that are read at once, each of which needs a few numbers of scratch."""
 TALLEST = 2**16
+_UNCOPIED = 4  # A piece that is read in place is so much larger, to need fewer calls from Python.
 SPREAD = 12
 """Picking one entry out of a row costs about as much as reading so many."""
 
@@ -42,8 +43,8 @@ def spans(X: Any, count: int, least: int = 1) -> Iterator[slice]:
     """Ranges of rows for a pass over `count` columns, of at least `least` rows if there are."""
     rows = X.shape[0]
     if by_rows(X):
-        height = max(ENTRIES // (X.shape[1] if in_place(X, count) else count), 256)
-        height = min(height, TALLEST)
+        height = _UNCOPIED * ENTRIES // X.shape[1] if in_place(X, count) else ENTRIES // count
+        height = min(max(height, 256), TALLEST)
     elif in_place(X, count):
         height = rows
     else:  # Long runs of each column keep reads from a file sequential.

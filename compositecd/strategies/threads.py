@@ -29,11 +29,11 @@ from compositecd.workers import together
 
 T = TypeVar("T")
 
-# More rounds keep the lanes' partials fresher, and cost more merging. Costs are in matrix entries.
-_MOST_ROUNDS = 16
-_LEAST_ROUND = 4e6
-_ROUND_PER_ROW = 80.0
-_TRADES = 3  # To a round. A trade makes no lane wait, so it costs less than a merge.
+# Exchanging more often keeps the lanes' partials fresher. A lane's work between two exchanges, in
+# matrix entries, is at least the first of these, and the second for each entry of the image.
+_ROUND = 8e6, 80.0
+_TRADE = 2e6, 35.0  # No lane waits for a trade, so it costs less than a round's merge.
+_MOST_EXCHANGES = 24  # In an epoch.
 
 
 @attrs.define(eq=False)
@@ -83,16 +83,18 @@ class Synchronous:
         self.epoch = sum(lane.epoch for lane in self.lanes)
         self.deadline = math.inf
         self.native = jit.is_native(first.state)
-        least = max(_LEAST_ROUND, _ROUND_PER_ROW * first.state.smooth.image_size())
-        cost = self.problem.oracle.restriction().survey_cost / len(self.lanes)
-        self._worth = min(cost / least, _MOST_ROUNDS)
-        """How many rounds an epoch is worth."""
-        self.rounds = max(int(self._worth), 1)
+        self.rounds = self._exchanges(*_ROUND)
         self._round = 0
         self._goals: list[int] | None = None
         self._trusted = len(self.lanes)
         self._survey()
         self._compile()
+
+    def _exchanges(self, least: float, per_entry: float) -> int:
+        """How many an epoch can afford."""
+        cost = self.problem.oracle.restriction().survey_cost / len(self.lanes)
+        least = max(least, per_entry * self.lanes[0].state.smooth.image_size())
+        return int(min(max(cost / least, 1), _MOST_EXCHANGES))
 
     def _compile(self) -> None:
         """An empty round, so that no timing includes compiling."""
@@ -202,7 +204,7 @@ class Asynchronous(Synchronous):
                 "leave out asynchronous=True"
             )
         super()._compile()
-        self.free = True
+        self.free, self._trades = True, self._exchanges(*_TRADE)
         self._everyone = np.ones(len(self.lanes), bool)
         self._scratch = np.empty((len(self.lanes), first.smooth.image_size()))
         self._levels(self._met)
@@ -238,7 +240,7 @@ class Asynchronous(Synchronous):
         assert self._goals is not None
         lane, goal, began = self.lanes[k], self._goals[k], time.perf_counter()
         lane.deadline = self.deadline
-        stride = math.ceil(lane.epoch / max(int(_TRADES * self._worth), 1))
+        stride = math.ceil(lane.epoch / self._trades)
         while lane.iteration < goal and not lane.state.halted:
             if lane.advance(min(goal, (lane.iteration // stride + 1) * stride)):
                 self._trade(k)

@@ -8,6 +8,7 @@ from compositecd.smooth.linear.streamed.moments import Moments
 
 _LOSS = 25.0  # Of one row.
 _SAMPLED_ROWS, _LEAST_SAMPLE = 40, 2**14  # For each coordinate, and in all.
+_SAMPLE_SHARE = 0.1  # What a sample may cost, in passes.
 _SPARSE = 3.0  # Of one stored entry.
 _SENT = 20.0  # Of one number that a task returns.
 
@@ -33,7 +34,7 @@ class Costs:
             return 1
         most = self.chunks.rows // max(_SAMPLED_ROWS * count, _LEAST_SAMPLE)
         work = (self._reading(count) + self._multiplying(count)) / self.chunks.lanes
-        return min(most, int(work / (0.1 * self.read(count)))) | 1
+        return min(most, int(work / (_SAMPLE_SHARE * self.read(count)))) | 1
 
     def _reading(self, count: int) -> float:
         stored, share = self.moments, count / self.chunks.columns

@@ -25,7 +25,7 @@ class Moments:
     scatter: Array
     """The weighted sums of squares."""
     products: Array
-    """Xᵀpull and Xᵀ|pull|."""
+    """Xᵀpull and, for an intercept, Xᵀ|pull|."""
     sums: Array
     floor: float
     dense: float
@@ -44,6 +44,7 @@ class Moments:
 class Describe(Job[Moments]):
     scoring: Scoring
     constant: float
+    intercept: bool
     convex: bool
     names: list[Any] | None
 
@@ -66,7 +67,8 @@ class Describe(Job[Moments]):
                 )
             means[run], variances[run] = table.means, table.squares[:-1]
             products[0][run] = table.probed[:-1]
-            table.design.correlate(np.abs(pull), 0, len(names), 0, count, products[1][run])
+            if self.intercept:
+                table.design.correlate(np.abs(pull), 0, len(names), 0, count, products[1][run])
         floor = -np.inf
         if self.convex:
             known = not np.isnan(rows.loss.minimum(float(rows.y[0])))

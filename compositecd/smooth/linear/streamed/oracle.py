@@ -62,7 +62,8 @@ class StreamedOracle(Oracle):
         self.columns[0] = np.append(np.arange(chunks.columns), [-1] * intercept)
         self.columns[1] = 0.0
         point = self.settle(np.zeros(self.size))
-        moments = chunks.run(Describe(self.scoring, float(point.sum()), self.convex, self.names))
+        first = Describe(self.scoring, float(point.sum()), intercept, self.convex, self.names)
+        moments = chunks.run(first)
         self.floor = float(moments.floor) if math.isfinite(moments.floor) else -math.inf
         self.costs = Costs(chunks, moments)
         self.means, variances = moments.means * intercept, moments.scatter / moments.weight

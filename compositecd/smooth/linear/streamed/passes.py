@@ -200,7 +200,9 @@ class Hessian(Added):
     def _thinned(self, chunk: Chunk) -> tuple["Hessian", Chunk]:
         """A copy of the sampled rows, of only the columns in use, and this job for that copy."""
         X, job = chunk.X, self
-        taken = np.flatnonzero((chunk.start + np.arange(len(X))) // _RUN % self.stride == 0)
+        period = _RUN * self.stride
+        taken = np.arange(-(chunk.start % period), len(X), period)[:, None] + np.arange(_RUN)
+        taken = taken[(taken >= 0) & (taken < len(X))]
         used = np.setdiff1d(np.append(self.columns[0], self.point.columns[0]), -1).astype(int)
         if 0 < len(used) < X.shape[1] / 4:
             X = X[np.ix_(taken, used)]
