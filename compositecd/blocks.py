@@ -55,6 +55,27 @@ def take(array: Array, i: Index) -> Values:
     return array[i]
 
 
+def peek(array: Array, i: Index) -> Values:
+    """array[i], only to be read at once. A run of neighbours is not copied, which saves most."""
+    if isinstance(i, np.ndarray):
+        for k in range(len(i)):
+            if i[k] != i[0] + k:
+                return take(array, i)
+        return array[i[0] : i[0] + len(i)]
+    return array[i]
+
+
+def stride(start: Values, end: Values, slope: Values) -> tuple[float, float]:
+    """The squared length of end − start, and its inner product with `slope`."""
+    if isinstance(start, np.ndarray):
+        square = along = 0.0
+        for k in range(len(start)):
+            move = end[k] - start[k]
+            square, along = square + move * move, along + move * slope[k]
+        return square, along
+    return (end - start) * (end - start), (end - start) * slope
+
+
 def put(array: Array, i: Index, values: Values) -> None:
     """array[i] = values."""
     if isinstance(i, np.ndarray):

@@ -18,7 +18,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import EPSILON, Array, Index, Values
-from compositecd.blocks import combine, inner, norm, take, times
+from compositecd.blocks import combine, inner, norm, peek, stride
 from compositecd.engine.state import LEAST_CONSTANT
 from compositecd.smooth.oracle import Measurement
 
@@ -67,14 +67,13 @@ def constant(squares: Values, i: Index) -> float:
 def rests(
     penalty: Any, x: Array, gradient: Array, squares: Array, curvature: float, pull: float, u: int
 ) -> bool:
-    """Whether a unit is at zero, where h is zero and holds it against `pull` times its partial."""
+    """True only for a unit at zero, where h is zero and holds it against `pull`·`gradient`."""
     if penalty.surely_rests(u, x, gradient, pull):
         return True
-    i = penalty.unit(u)
-    if norm(take(x, i)) != 0.0:
+    if penalty.grouped:  # Asking its prox would cost as much as the answer saves.
         return False
-    bend = max(curvature * constant(squares, i), LEAST_CONSTANT)
-    return penalty.holds(times(take(gradient, i), pull), 1.0 / bend, i)  # type: ignore[no-any-return]
+    bend = max(curvature * squares[u], LEAST_CONSTANT)
+    return x[u] == 0.0 and penalty.holds(pull * gradient[u], 1.0 / bend, u)  # type: ignore[no-any-return]
 
 
 @jit.kernel
@@ -92,7 +91,7 @@ def examine(
         if rests(penalty, x, gradient, squares, curvature, 1.0, u):
             continue
         i = penalty.unit(u)
-        here, bend = take(x, i), max(curvature * constant(squares, i), LEAST_CONSTANT)
+        here, bend = peek(x, i), max(curvature * constant(squares, i), LEAST_CONSTANT)
         if penalty.is_intercept(i):
             offset += bend * inner(here, here)
         else:
@@ -108,12 +107,12 @@ def examine(
     residual = (imbalance * math.sqrt(2.0 * energy) - noise) * per_step
     for k in range(count):
         i = penalty.unit(live[k])
-        here, bend = take(x, i), max(curvature * constant(squares, i), LEAST_CONSTANT)
-        slope, level = take(gradient, i), penalty.value(here, i)
+        here, bend = peek(x, i), max(curvature * constant(squares, i), LEAST_CONSTANT)
+        slope, level = peek(gradient, i), penalty.value(here, i)
         there = penalty.prox(combine(here, -1.0 / bend, slope), 1.0 / bend, i)
-        move = combine(there, -1.0, here)
-        gain = level - penalty.value(there, i) - inner(slope, move) - 8.0 * EPSILON * abs(level)
-        step = max(math.sqrt(bend) * norm(move) - noise, 0.0)
+        square, along = stride(here, there, slope)
+        gain = level - penalty.value(there, i) - along - 8.0 * EPSILON * abs(level)
+        step = max(math.sqrt(bend * square) - noise, 0.0)
         # A move that a bound or a kink cuts short can gain much more than its length suggests.
         size = max(step * per_step, (gain - rounding) * per_gain)
         if not size <= residual:
@@ -130,10 +129,10 @@ def examine(
             i = penalty.unit(live[k])
             if share < 1.0 and rests(penalty, x, gradient, squares, curvature, share, live[k]):
                 continue  # It also rests at any smaller share.
-            live[kept], kept, slope = live[k], kept + 1, take(gradient, i)
+            live[kept], kept, slope = live[k], kept + 1, peek(gradient, i)
             unsure = noise * math.sqrt(curvature * constant(squares, i))
             sure = 1.0 - unsure / norm(slope) if norm(slope) > unsure else 0.0
-            fall, limit = _fall(penalty, take(x, i), times(slope, share * sure), height, i)
+            fall, limit = _fall(penalty, peek(x, i), slope, share * sure, height, i)
             gap, share = gap + fall, share * limit
         count = kept
         if share == tried:
@@ -141,14 +140,16 @@ def examine(
     return total, math.inf, 0.0, max(residual, 0.0), rounding, worst
 
 
-def _fall(penalty: Any, x: Values, slope: Values, height: float, i: Index) -> tuple[float, float]:
-    """How far h(u) + slope·u falls from x, and a factor for `slope` if it runs off."""
-    level, size = penalty.value(x, i), norm(slope)
+def _fall(
+    penalty: Any, x: Values, slope: Values, share: float, height: float, i: Index
+) -> tuple[float, float]:
+    """How far h(u) + share·slope·u falls from x, and a factor for `share` if it runs off."""
+    level, size = penalty.value(x, i), share * norm(slope)
     reach = height / size if size > 1e-100 * height else math.inf
     step = min(max(_LONG * reach / size, 1e-300), 1e250) if size > 0.0 else 1e250
-    there = penalty.prox(combine(x, -step, slope), step, i)
-    move = combine(there, -1.0, x)
-    climb, pull = penalty.value(there, i) - level, -inner(slope, move)
-    if not norm(move) <= reach + 2.0 * norm(x):
+    there = penalty.prox(combine(x, -step * share, slope), step, i)
+    square, along = stride(x, there, slope)
+    climb, pull = penalty.value(there, i) - level, -share * along
+    if not math.sqrt(square) <= reach + 2.0 * norm(x):
         return 0.0, min(climb / pull, 1.0) * (1.0 - 4.0 * EPSILON) if climb > 0.0 else 0.0
     return (max(pull - climb, 0.0), 1.0) if abs(pull - climb) < math.inf else (0.0, 0.0)

@@ -123,9 +123,11 @@ class Design(jit.Record):
         work = matrix.gram_cost(self.columns.index[:last]) * (1 - (first / last) ** 2) / stride
         room = matrix.dense * last * min(rows, max(256, _TILE_ENTRIES // last))
         lanes = [
-            (np.zeros((last, last), dtype), np.empty(room, dtype))
+            (np.empty((last, last), dtype), np.empty(room, dtype))
             for _ in range(workers.lanes(work))
         ]
+        for product, _ in lanes:
+            product[first:] = 0.0
 
         def task(lane: int, low: int, high: int) -> float:
             return self._gram(c, first, last, low, high, stride, *lanes[lane])

@@ -13,7 +13,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, Index, Values
-from compositecd.blocks import Partition, combine, norm, put, take, times
+from compositecd.blocks import Partition, combine, norm, peek, put, take, times
 
 L1, L2, LOWER, UPPER = range(4)
 
@@ -185,7 +185,7 @@ class _View(jit.Record):
         raise NotImplementedError
 
     def surely_rests(self, u: int, x: Array, gradient: Array, pull: float) -> bool:
-        """A quick test, which allocates nothing, for a unit at zero that `holds`."""
+        """A quick test, which allocates nothing, for a unit that h holds at zero."""
         raise NotImplementedError
 
     def value(self, x: Values, i: Index) -> float:
@@ -220,7 +220,7 @@ class _View(jit.Record):
         total = 0.0
         for u in range(self.count):
             i = self.unit(u)
-            total += self.value(take(x, i), i)
+            total += self.value(peek(x, i), i)
         return total
 
     @jit.kernel
@@ -228,7 +228,7 @@ class _View(jit.Record):
         """Move x, in place, to the nearest point where h is finite."""
         for u in range(self.count):
             i = self.unit(u)
-            if not self.value(take(x, i), i) < math.inf:
+            if not self.value(peek(x, i), i) < math.inf:
                 put(x, i, self.prox(take(x, i), NO_STEP, i))
 
 
@@ -363,12 +363,6 @@ class Grouped(_View):
         for j in i:
             square += gradient[j] * gradient[j] if x[j] == 0.0 else math.inf
         return group >= 0 and abs(pull) * math.sqrt(square) < self.factor * self.terms.radii[group]
-
-    def holds(self, partial: Array, step: float, i: Array) -> bool:
-        if self.is_intercept(i) or norm(self.prox(times(partial, -step), step, i)) != 0.0:
-            return False
-        zero = times(partial, 0.0)
-        return self.value(zero, i) == 0.0 and norm(self.prox(zero, step, i)) == 0.0
 
     def is_intercept(self, i: Array) -> bool:
         return self.scalar.is_intercept(i[0])

@@ -17,11 +17,12 @@ from compositecd.strategies.group_face import group_step
 from compositecd.strategies.models import GRAM_LIMIT, OVERHEAD, VISIT, Model
 from compositecd.strategies.sweeps import Accuracy, Sweeper
 
+CHEAP = 0.2 * OVERHEAD
+"""A Hessian that costs less is not worth avoiding, or correcting."""
 _FRESH = 0.08  # The relative error to expect of a step with a new Hessian.
 _CORRECTIONS = 24  # The most that can be undone.
-_CHEAP = 0.2 * OVERHEAD  # Building a Hessian for less costs no more than learning from a step.
 _FLAT = 1e-4  # A rough Hessian cannot resolve a valley whose relative curvature is less.
-_KEPT = 0.95  # The share of a Cholesky factor that the next face is expected to keep.
+_KEPT = 0.98  # The share of a Cholesky factor that the next face is expected to keep.
 
 
 class GramModel(Model):
@@ -169,7 +170,7 @@ class GramModel(Model):
         restriction = self.restriction
         if (restriction.constant and self._made < 2) or not self.size:
             return
-        if restriction.hessian_cost() < _CHEAP:
+        if restriction.hessian_cost() < CHEAP:
             self.size = 0 if remaining > 3 else self.size
             return
         terms = self._terms[min(self._corrections, _CORRECTIONS)]

@@ -12,7 +12,7 @@ from compositecd.engine.problem import Problem
 from compositecd.engine.random import Generator
 from compositecd.engine.state import NotFinite
 from compositecd.smooth.oracle import Measurement, Restriction
-from compositecd.strategies.gram import GramModel
+from compositecd.strategies.gram import CHEAP, GramModel
 from compositecd.strategies.models import FIRST_DAMPING, GRAM_LIMIT, OVERHEAD, Model, RowsModel
 from compositecd.strategies.secant import SecantModel
 from compositecd.strategies.sweeps import NO_GUESS, Accuracy
@@ -58,7 +58,7 @@ class Newton:
             self.model, gram.size = self.secant if restriction.opaque else self.rows, 0
             return math.inf
         self.model = gram
-        if gram.size == size or not restriction.has_cache:
+        if gram.size == size or not restriction.has_cache or restriction.hessian_cost() < CHEAP:
             return math.inf
         support, sweeps = max(int(np.count_nonzero(at.point)), size // 3), self.rows.sweeps
         crawling = 3 * gram.finish_price(support)
@@ -168,7 +168,7 @@ class Newton:
             ):
                 if share < 0.3:
                     self._damp(30.0)
-                elif share == 1.0:
+                elif share == 1.0 and self.damping > _LEAST_DAMPING:
                     self._damp(0.1 if convex else 0.5)
                 return then
             share *= 0.1 if rise > now.scale else 0.4

@@ -8,13 +8,12 @@ import attrs
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array, Index, Values
-from compositecd.blocks import combine, inner, take
+from compositecd.arrays import Array, Index
+from compositecd.blocks import combine, inner, peek, stride
 from compositecd.engine.loop import FOREVER, iterate
 from compositecd.engine.monitor import Monitor
 from compositecd.engine.state import State
 from compositecd.updates.anderson import Extrapolator
-from compositecd.updates.gradient import proximal_step
 from compositecd.updates.search import jump
 
 _DEPTH = 5
@@ -72,9 +71,10 @@ class Sweeper(jit.Record):
         return state.penalty.unit(self.order[self.position])
 
     def apply(self, state: State, i: Index) -> None:
-        old, constant = take(state.x, i), self._bend(state, i)
-        proximal_step(state, i, 1.0 / constant)
-        size = constant * _squared_move(state.x, i, old)
+        here, constant, partial = peek(state.writable, i), self._bend(state, i), state.partial(i)
+        there = state.prox(combine(here, -1.0 / constant, partial), 1.0 / constant, i)
+        size = constant * stride(here, there, partial)[0]
+        state.set(i, there)
         self.moved += size
         self.longest = max(self.longest, size)
         self.order[self.kept] = self.order[self.position]
@@ -94,13 +94,13 @@ class Sweeper(jit.Record):
         self.active, self.first, self.rounding = 0, 0.0, 0.0
         for u in range(state.penalty.count):
             i = state.penalty.unit(u)
-            here, constant = take(state.x, i), self._bend(state, i)
-            there = state.prox(combine(here, -1.0 / constant, take(gradient, i)), 1.0 / constant, i)
-            move = combine(there, -1.0, here)
-            self.first = max(self.first, constant * inner(move, move))
+            here, constant, slope = peek(state.writable, i), self._bend(state, i), peek(gradient, i)
+            there = state.prox(combine(here, -1.0 / constant, slope), 1.0 / constant, i)
+            square = stride(here, there, slope)[0]
+            self.first = max(self.first, constant * square)
             self.rounding += 1e-31 * constant * inner(here, here)
             self.order[self.active] = u
-            self.active += inner(move, move) + inner(here, here) > 0.0
+            self.active += square + inner(here, here) > 0.0
         if len(guess):
             old = self.extrapolator.points[0]
             for j in range(state.n):
@@ -177,15 +177,6 @@ class Sweeper(jit.Record):
                 paid = finish()
                 extra, failures = extra + (paid if paid >= 0 else price), failures + (paid < 0)
                 finish = finish if failures < _FAILURES else None
-
-
-def _squared_move(x: Array, i: Index, old: Values) -> float:
-    if isinstance(i, np.ndarray):
-        total = 0.0
-        for k in range(len(i)):
-            total += (x[i[k]] - old[k]) * (x[i[k]] - old[k])
-        return total
-    return (x[i] - old) * (x[i] - old)  # type: ignore[no-any-return]
 
 
 def _block_bend(state: State, block: Array) -> float:

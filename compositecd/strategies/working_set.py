@@ -7,7 +7,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array
-from compositecd.blocks import inner, norm, take, times
+from compositecd.blocks import inner, norm, peek, times
 from compositecd.engine.certificate import constant, rests
 from compositecd.engine.problem import Problem
 from compositecd.engine.state import LEAST_CONSTANT
@@ -98,8 +98,8 @@ class WorkingSet:
     def _room(self, support: int) -> int:
         """How many units a round may add. Many rows make rounds dear, and so allow more."""
         size, rank = self.problem.oracle.size, self.restriction.rank
-        coordinates = max(min(4.5 * math.sqrt(size), 0.5 * rank), 0.02 * min(rank, 1e6))
-        return int(max(0.8 * support, coordinates / self.width, 8))
+        least = min(4.5 * math.sqrt(size / self.width), 0.5 * rank) / math.sqrt(self.width)
+        return int(max(0.8 * support, least, 0.02 * min(rank, 1e6) / self.width, 8))
 
     def _change(self, units: Array, added: Array) -> None:
         intercepts = self.problem.oracle.intercepts
@@ -114,10 +114,10 @@ def _score(
     penalty: Any, u: int, x: Array, gradient: Array, squares: Array, curvature: float, pull: float
 ) -> float:
     i = penalty.unit(u)
-    if norm(take(x, i)) != 0.0 or penalty.is_intercept(i):
+    if norm(peek(x, i)) != 0.0 or penalty.is_intercept(i):
         return math.inf
     bend = max(curvature * constant(squares, i), LEAST_CONSTANT)
-    there = penalty.prox(times(take(gradient, i), -pull / bend), 1.0 / bend, i)
+    there = penalty.prox(times(peek(gradient, i), -pull / bend), 1.0 / bend, i)
     return min(bend * inner(there, there), 1e300)
 
 
