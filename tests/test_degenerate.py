@@ -86,6 +86,11 @@ def test_nearly_collinear_columns_without_a_penalty(loss):
             apart.check(route(close, store)[0])  # Their columns span the same space.
 
 
+def test_a_path_on_classes_that_free_columns_separate():
+    with pytest.warns(cd.ConvergenceWarning, match="5 of 5 strengths .* no minimiser"):
+        cd.path(separable().but(shares=np.zeros(8)).objective(), 5)
+
+
 def test_separable_classes_at_a_tiny_strength():
     check_everywhere(separable().but(strength=1e-6), AUTOMATIC)
 

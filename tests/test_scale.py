@@ -84,6 +84,12 @@ def test_margins_of_both_signs_beyond_the_range_of_exp():
     check_everywhere(ordinary(LOGISTIC, offset=800.0 * (np.arange(60) % 5 - 2)))
 
 
+def test_margins_whose_derivative_underflows_when_squared():
+    g = cd.LinearModel([[1.0]], [1], LOGISTIC)
+    for margin in np.arange(370, 375, 0.25):
+        assert g([margin]) == pytest.approx(np.exp(-margin), rel=1e-12, abs=0)
+
+
 @ALL_LOSSES
 def test_an_outlying_row(loss):
     case = ordinary(loss)

@@ -90,7 +90,7 @@ class JointOracle(TableOracle):
 
     def curvature(self, square: float, height: float) -> float:
         """A typical second derivative in z, given the height of g above its floor."""
-        return 0.5 * square / height if square > 0.0 and height > 0.0 else 1.0
+        return 0.5 * square / height if square > 1e-300 and height > 0.0 else 1.0
 
     def value(self, point: Array) -> float:
         return self.predict(point).value

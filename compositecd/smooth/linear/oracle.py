@@ -198,7 +198,7 @@ def measured(
         return Measurement(point, math.inf, gradient, squares, 1.0, 1.0)
     # For least squares this is the true curvature; for other losses it has the right units.
     height = value - oracle.floor if oracle.floor > -math.inf else abs(value)
-    if square > 0.0 and height > 1e4 * EPSILON * abs(value):  # Else the fit is all but exact.
+    if square > 1e-300 and height > 1e4 * EPSILON * abs(value):  # Else the fit is all but exact.
         oracle.typical_curvature = 0.5 * square / height
     curvature = oracle.max_curvature if oracle.quadratic else oracle.typical_curvature
     unsettled = imbalance(total, size) if oracle.intercepts else 0.0
