@@ -15,6 +15,7 @@ Values: TypeAlias = Any
 """A float for one coordinate, or an array for a block."""
 
 EPSILON = float(np.finfo(float).eps)
+_LINE = 64  # Bytes.
 
 
 def numeric(name: str, value: Any) -> Array:
@@ -72,6 +73,12 @@ def row_weights(name: str, value: Any, rows: int) -> Array:
     if weights.min() < 0:
         raise ValueError(f"{name} cannot be negative, but row {weights.argmin()}'s is")
     return weights
+
+
+def aligned(*shape: int) -> Array:
+    """An empty array that starts a cache line, so that wide loads do not straddle two."""
+    room = np.empty(math.prod(shape) + _LINE // 8)
+    return room[-room.ctypes.data % _LINE // 8 :][: math.prod(shape)].reshape(shape)
 
 
 def read_only(array: Array) -> Array:

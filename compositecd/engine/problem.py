@@ -25,6 +25,7 @@ class Problem:
         self.floor, self.smooth_convex = oracle.floor, oracle.convex
         self._adopt(expansion, expansion.bind(oracle.scale))
         self.penalty, self.factor = view(self.terms, oracle.size), 1.0
+        self._grew = False
         self._live = np.empty(oracle.size, int)
         oracle.confine(lambda: self.terms.bounds(oracle.size))
 
@@ -137,7 +138,10 @@ class Problem:
         """Why f has no minimiser, if that can be shown from this point."""
         at, oracle = certificate.measurement, self.oracle
         balanced, bounded = at.imbalance < 0.5, self.floor > -math.inf
-        if (self._coercive and balanced) or not np.isfinite(at.point).all():
+        # Along a path, a gap and an earlier h that grew spare the look at each new one.
+        proved = certificate.gap is not None and certificate.distance(0.01) <= 1
+        coercive = self._coercive or (self._grew and proved)
+        if (coercive and balanced) or not np.isfinite(at.point).all():
             return None
         rising, falling = np.ones((2, oracle.size))
         if bounded and not self.penalty_convex:
@@ -152,6 +156,6 @@ class Problem:
             and balanced
             and np.count_nonzero(np.minimum(rising, falling) <= 0) <= oracle.intercepts
         ):
-            self._coercive = True
+            self._coercive = self._grew = True
             return None
         return oracle.escape(at.point, rising, falling)

@@ -8,6 +8,7 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array, read_only
 from compositecd.matrices.base import Columns, Matrix
+from compositecd.workers import Workers
 
 _SSYRK, _DSYRK = jit.Fortran("ssyrk"), jit.Fortran("dsyrk")
 _SGEMM, _DGEMM = jit.Fortran("sgemm"), jit.Fortran("dgemm")
@@ -247,7 +248,9 @@ class RowMajor(Dense):
                     out[j, r] = self.data[r, index[j]]
 
     def by_columns(self) -> Matrix:
-        return ColumnMajor(self.rows, self.columns, read_only(np.ascontiguousarray(self.data.T)))
+        copy, index = np.empty(self.data.shape[::-1], self.data.dtype), np.arange(self.columns)
+        Workers().split(lambda _, a, b: self.gather(index, a, b, copy), self.rows, 12.0 * copy.size)
+        return ColumnMajor(self.rows, self.columns, read_only(copy))
 
 
 def _less(entry: float, centre: float) -> float:

@@ -77,6 +77,13 @@ class DenseSymmetric(Symmetric):
             for b in range(first if a < first else 0, len(coordinates)):
                 target[b] += row[np.uint64(coordinates[b])]
 
+    def select(self, coordinates: Array) -> Symmetric:
+        if len(coordinates) == self.size and (coordinates == np.arange(self.size)).all():
+            return self
+        block = np.zeros((len(coordinates),) * 2)
+        self.add_block(coordinates, 0, block)
+        return _wrap(block)
+
     def operator(self) -> Any:
         return self.data[: self.size, : self.size]
 

@@ -168,6 +168,8 @@ class Restriction:
     """Whether some of g is a user's own code, for which models are built from gradients."""
     joins_hessian: bool = False
     """Whether `add_hessian` works, though it only pays beside a part that `has_hessian`."""
+    keeps_gradient: bool = False
+    """Whether reading a partial of `model` is free."""
     constant: bool = False
     """Whether the Hessian is the same everywhere."""
 

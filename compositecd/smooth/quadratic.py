@@ -154,7 +154,7 @@ def _evaluate(matrix: Symmetric, linear: Array, x: Array, gradient: Array) -> tu
 
 class _QuadraticRestriction(Restriction):
     oracle: QuadraticOracle
-    has_hessian = has_cache = constant = True
+    has_hessian = has_cache = keeps_gradient = constant = True
     batch = 8
 
     def __init__(self, oracle: QuadraticOracle) -> None:

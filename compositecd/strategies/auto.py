@@ -81,12 +81,30 @@ class Automatic:
             self.newton.latest = None
 
     def _walk(self, whole: Certificate, factor: float) -> float:
-        """A multiple of h to solve for on the way, which keeps the support small on wide data."""
+        """A multiple of h to solve for on the way, which keeps the support small.
+
+        That is faster on wide data, and leads a nonconvex h to a better minimum.
+        """
+        if not (self.problem.penalty_convex or self.working.takes_all):
+            factor = _LEAST_STRIDE * (
+                factor if factor < math.inf else self._holding(whole.measurement)
+            )
+            return factor if factor > 1.1 else 1.0
         wide = self.problem.oracle.size > _WIDE * self.restriction.rank
         if not (wide and whole.gap is not None and 0 < whole.share < 1) or self.working.takes_all:
             return 1.0
         factor = min(_STRIDE / whole.share, _LEAST_STRIDE * factor)
         return factor if factor > 1.3 else 1.0
+
+    def _holding(self, at: Measurement) -> float:
+        """About the least multiple of h that lets no penalised unit move, or 1 for a warm start."""
+        free, _, support = self.working.candidates(at, at.gradient, 1e-12)
+        factor, count = 1.0, len(free)
+        while support <= self.problem.oracle.intercepts and factor < 1e3:
+            if len(self.working.candidates(at, at.gradient, 1 / factor)[0]) <= count:
+                break
+            factor /= _LEAST_STRIDE
+        return factor
 
     def renew(self, at: Measurement, pull: float) -> tuple[int, bool]:
         kept, added, crowded = self.working.renew(at, at.gradient, pull)

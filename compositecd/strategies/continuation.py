@@ -17,7 +17,7 @@ from compositecd.smooth.oracle import Measurement
 from compositecd.strategies.auto import Automatic
 from compositecd.strategies.base import Outcome, conclude
 from compositecd.strategies.fastest import Fastest, models_pay, strategy_for
-from compositecd.strategies.named import Method
+from compositecd.strategies.method import Method
 from compositecd.strategies.sweeps import NO_GUESS
 from compositecd.strategies.threshold import threshold
 
@@ -149,17 +149,23 @@ class Continuation:
             self.use(stage.strength)
             auto.working.penalty.aim(problem.terms, problem.factor)
             monitor.begin_again(stage.nit)
+            follows = stage.start is None and at is not None
             if stage.start is not None or at is None:
                 at = restriction.narrowed(stage.start or known[-1][1], 1e-12)
             guess = NO_GUESS if stage.start else _guess(trail, stage.strength)
-            stage.attempts += 1
+            stage.attempts, calm = stage.attempts + 1, False
             try:
-                at = auto.newton.minimise(at, 0.0, stage.attempts - 1, 0.0, guess).measurement
+                if follows and auto.newton.repeats(at):
+                    monitor.poll()
+                    at = auto.newton.repeat(at, guess)
+                else:
+                    at = auto.newton.minimise(at, 0.0, stage.attempts - 1, 0.0, guess).measurement
+                    calm = auto.newton.settled
             except Stop:
                 at, stage.attempts = auto.newton.latest or at, _ATTEMPTS
             stage.nit = monitor.nit
             trail = [*trail[-1:], (stage.strength, at.point)]
-            settled.append(auto.newton.settled)
+            settled.append(calm)
             snapshots.append(restriction.snapshot(at))
         auto.newton.latest = None
         outcomes: list[Outcome | None] = []

@@ -9,7 +9,8 @@ from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.strategies.auto import Automatic
 from compositecd.strategies.base import Strategy
-from compositecd.strategies.named import Method, Named
+from compositecd.strategies.method import Method
+from compositecd.strategies.named import Named
 from compositecd.updates.anderson import Anderson
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array
+from compositecd.arrays import Array, aligned
 from compositecd.engine.state import State
 from compositecd.matrices.symmetric import DenseSymmetric
 from compositecd.smooth.oracle import Measurement, Start
@@ -58,6 +58,10 @@ class GramModel(Model):
         restriction = self.restriction
         return restriction.hessian_cost() / (restriction.stride if self.roughness > 1 else 1)
 
+    def exact(self, size: int) -> bool:
+        """Whether it is g itself on so many coordinates, but for rounding."""
+        return self.restriction.constant and self.size == size and self._made < 2
+
     def keep(self, positions: Array) -> None:
         self._forget()
         if self.size:
@@ -80,11 +84,11 @@ class GramModel(Model):
     def _reserve(self, size: int) -> None:
         most = max(size, min(GRAM_LIMIT, self.restriction.oracle.size))
         capacity = (min(2 * size + 64, most) + 7) // 8 * 8 | 8  # Rows avoid powers of two.
-        hessian = np.empty((capacity, capacity))
+        hessian = aligned(capacity, capacity)
         hessian[: self.size, : self.size] = self.hessian[: self.size, : self.size]
         self.hessian, self.factor = hessian, Factor.of(capacity)
         self._terms = np.empty((_CORRECTIONS + 1, 2, capacity))
-        cache = QuadraticCache(DenseSymmetric(0, hessian), np.empty(capacity), 0.0)
+        cache = QuadraticCache(DenseSymmetric(0, hessian), aligned(capacity), 0.0)
         start = Start(cache, np.empty(capacity), np.empty(capacity), guaranteed=True)
         self.state = State.of(start, self.penalty, self.rng)
         self.sweeper = Sweeper.of(capacity, shuffle=False, bends=self.bends)

@@ -76,7 +76,8 @@ class RowsModel(Model):
         state.noise = 1e-15 * at.energy
         if not self.restriction.constant:
             self.bends[:] = 0.0
-        sweeper, face = Sweeper.of(state.n, shuffle=True, bends=self.bends), Face.of(state.n)
+        sweeper = Sweeper.of(state.n, shuffle=not self.restriction.keeps_gradient, bends=self.bends)
+        face = Face.of(state.n)
         cost = self.sweep_cost(int(np.count_nonzero(at.point)))
 
         def finish() -> float:

@@ -1,5 +1,6 @@
 """Proximal Newton steps on a working set: a model of g, minimised with h, and a line search."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -27,6 +28,9 @@ _LEAST_GAIN = 10.0  # How many times a step that is taken anyway should shrink t
 _LOOSEST, _FORCING, _QUADRATIC_FORCING, _TIGHTEST = 0.3, 0.15, 1e-4, 1e-7
 _SPARE = 0.5  # Cheap means this share of the cost of another step.
 _REGRET = 0.25  # The share of what a Hessian would have saved that counts towards building one.
+_SLIGHT = 2 * OVERHEAD
+_SECANT_PRICE = 30.0  # Quasi-Newton steps come first if a Newton step costs so many of them,
+_SECANT_STEPS = 400  # but only so many.
 
 
 class Newton:
@@ -43,6 +47,8 @@ class Newton:
         self.settled = True
         """Whether the last step gained less than `tol`, which a small residual cannot show."""
         self.latest: Measurement | None = None
+        """Where `minimise` has stepped to, if it has."""
+        self._needed = math.inf
         self.offset = 0.0
         """h on the coordinates outside the working set, for reports."""
         self._regret = 0.0
@@ -54,11 +60,17 @@ class Newton:
     def _choose(self, at: Measurement) -> float:
         """Pick the cheaper model, and return the work past which the other would have been."""
         restriction, gram, size = self.restriction, self.gram, len(at.point)
+        if restriction.has_hessian and restriction.hessian_cost() < CHEAP:
+            self.model = gram
+            return math.inf
+        if self._secant_pays(size):
+            self.model = self.secant
+            return math.inf
         if size > GRAM_LIMIT or not restriction.has_hessian:
             self.model, gram.size = self.secant if restriction.opaque else self.rows, 0
             return math.inf
         self.model = gram
-        if gram.size == size or not restriction.has_cache or restriction.hessian_cost() < CHEAP:
+        if gram.size == size or not restriction.has_cache:
             return math.inf
         support, sweeps = max(int(np.count_nonzero(at.point)), size // 3), self.rows.sweeps
         crawling = 3 * gram.finish_price(support)
@@ -72,6 +84,18 @@ class Newton:
         self.model = self.rows
         gram.size *= restriction.constant  # The rows are about to get other weights.
         return building + crawling * gram.sweep_cost(support)
+
+    def _secant_pays(self, size: int) -> bool:
+        """With a ridge, each step moves every coordinate, and whole passes are the cheapest way."""
+        gram, terms = self.gram, self.problem.expansion
+        if gram.size or self.secant.steps >= _SECANT_STEPS:
+            return False
+        if not (terms.differentiable and terms.coercive and self.problem.convex):
+            return False
+        if size > GRAM_LIMIT:
+            return True
+        newton = gram.build_cost() + gram.finish_price(size) * gram.sweep_cost(size)
+        return newton > _SECANT_PRICE * (self.restriction.pass_cost + OVERHEAD)
 
     def minimise(
         self,
@@ -88,14 +112,14 @@ class Newton:
         """
         margin = _MARGIN * 0.3 ** min(retries, 6)
         monitor, tol = self.monitor, self.monitor.tol
-        self._gap_below = 3 * tol if shrink else 2.0
+        self._gap_below = 3 * tol if shrink else 10 * math.sqrt(tol) or 2.0
         now = self._judge(at)
         goal, closest = shrink * now.residual, now.residual
         idle = slow = 0
-        self.latest = at
+        self.latest = None
         forced = retries or (guess is not None and now.residual > 0)
         remaining = max(now.remaining(tol) / margin, _LEAST_GAIN * forced)
-        guess = NO_GUESS if guess is None else guess
+        guess, self._needed = NO_GUESS if guess is None else guess, remaining
         for _ in range(_LONGEST):
             if self.done(now, remaining) or (now.residual < goal and spare <= 0):
                 break
@@ -126,6 +150,19 @@ class Newton:
                 slow = 0
                 self.model.distrust()
         return now
+
+    def repeats(self, at: Measurement) -> bool:
+        """Whether the model is exact, and its step costs so little that judging it would show."""
+        gram = self.gram
+        return gram.exact(len(at.point)) and gram.work < _SLIGHT and self.problem.dual
+
+    def repeat(self, at: Measurement, guess: Array) -> Measurement:
+        """One step, for a problem like the last that `minimise` had. Nothing is checked."""
+        share = min(max(0.1 / self._needed, _TIGHTEST), 0.03)
+        with contextlib.suppress(NotFinite):
+            point = self.gram.step(at, Accuracy(share, share, 0.0, guess), 10 * _SLIGHT)
+            return self.restriction.measure(point)
+        return at
 
     def _judge(self, at: Measurement) -> Certificate:
         return self.problem.certify(at, self.penalty, self._gap_below)

@@ -17,7 +17,7 @@ from compositecd.updates.anderson import Extrapolator
 from compositecd.updates.search import jump
 
 _DEPTH = 5
-_SLICE = 3e8  # The work of one call, in matrix entries.
+_SLICE = 1e8  # The work of one call, in matrix entries.
 _MOST_SWEEPS = 500
 _WAIT = 0.2  # Sweeps come first, to settle the face, for this share of a finish's price.
 _FAILURES = 3  # Of the finish, before sweeps go on alone.

@@ -28,7 +28,8 @@ class WorkingSet:
         count = problem.penalty.count
         self.units: Array = np.arange(0)
         self.penalty: Any = problem.penalty.empty()
-        self.takes_all = restriction.survey_cost == 0 or problem.oracle.size <= _ALWAYS_WHOLE
+        pointless = restriction.survey_cost == 0 or problem.oracle.size <= _ALWAYS_WHOLE
+        self.takes_all = pointless or problem.expansion.differentiable
         self.width = problem.oracle.size / count
         self._member = np.zeros(count, bool)
         self._found, self._scores = np.empty(count, int), np.empty(count)
