@@ -158,7 +158,7 @@ class Newton:
 
     def repeat(self, at: Measurement, guess: Array) -> Measurement:
         """One step, for a problem like the last that `minimise` had. Nothing is checked."""
-        share = min(max(0.1 / self._needed, _TIGHTEST), 0.03)
+        share = max(0.1 / max(self._needed, 3.0), _TIGHTEST)
         with contextlib.suppress(NotFinite):
             point = self.gram.step(at, Accuracy(share, share, 0.0, guess), 10 * _SLIGHT)
             return self.restriction.measure(point)
