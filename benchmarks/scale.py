@@ -212,7 +212,7 @@ def main():
     parser.add_argument("part", nargs="?", choices=["cluster", "memmap"], default="cluster")
     parser.add_argument("--rows", type=int, default=2_000_000, help=f"a multiple of {CHUNK}")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--cut-off", type=float, default=8, help="for a peer, in our times")
+    parser.add_argument("--cut-off", type=float, default=6, help="for a peer, in our times")
     parser.add_argument("--gigabytes", type=float, default=8, help="the size of the file")
     parser.add_argument("--orders", choices=["C", "F", "CF"], default="C", help="of the file")
     options = parser.parse_args()

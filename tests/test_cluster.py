@@ -1,6 +1,7 @@
 """Dask arrays on a real cluster: two worker processes on loopback."""
 
 import _thread
+import functools
 import gc
 import os
 import pickle
@@ -80,13 +81,13 @@ def test_only_small_results_come_back_from_one_task_a_worker(client, monkeypatch
     array = rng.normal(size=(rows, 5), chunks=(rows // 8, -1))
     array, y = client.persist([array, array[:, 0] > rng.normal(size=rows, chunks=rows // 8)])
     wait([array, y])
-    returned, get = [], Client.get
+    returned, gather = [], Client.gather
 
     def watched(self, *arguments, **options):
-        returned.append(get(self, *arguments, **options))
+        returned.append(gather(self, *arguments, **options))
         return returned[-1]
 
-    monkeypatch.setattr(Client, "get", watched)
+    monkeypatch.setattr(Client, "gather", watched)
     result = cd.solve(cd.LinearModel(array, y, cd.Logistic(), intercept=True) + H)
     assert result.success
     assert len(returned) == result.round_trips
@@ -117,6 +118,15 @@ def test_a_solve_leaves_nothing_on_the_workers(client):
     assert not client.who_has()
 
 
+def test_solves_inside_tasks_do_not_starve_their_own_passes(client):
+    def fit(f):
+        return cd.solve(f).fun
+
+    f = attrs.evolve(G, X=chunked()) + H
+    tasks = [client.submit(functools.partial(fit, f), pure=False) for _ in range(2)]
+    assert [task.result(timeout=600) for task in tasks] == [optimum()] * 2
+
+
 def test_a_workers_error_names_the_row(client):
     bad = X.copy()
     bad[2222, 7] = np.nan
@@ -130,7 +140,7 @@ def test_ctrl_c_in_a_pass_keeps_the_best_point_and_the_cluster(client, monkeypat
     def interrupted(self, graph, keys, **options):
         calls.append(keys)
         if len(calls) == 7:
-            graph, keys = {"nap": (time.sleep, 1.0)}, "nap"
+            graph, keys = {"nap": (time.sleep, 1.0)}, ["nap"]
             threading.Timer(0.1, _thread.interrupt_main).start()
         return get(self, graph, keys, **options)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -45,8 +46,14 @@ class Report:
         """One trace for each seed, or just one if the method drew no random number."""
         if method not in self.methods:
             raise ValueError(f"method must be one of {list(self.methods)}, not {method!r}")
-        key = self.resolve(problem), method
-        return [trace for trace in self.traces if (trace.problem, trace.method) == key]
+        return list(self._grouped.get((self.resolve(problem), method), ()))
+
+    @functools.cached_property
+    def _grouped(self) -> dict[tuple[str, str], list[Trace]]:
+        groups: dict[tuple[str, str], list[Trace]] = {}
+        for trace in self.traces:
+            groups.setdefault((trace.problem, trace.method), []).append(trace)
+        return groups
 
     def cost(
         self, method: str, accuracy: float, measure: str = "updates", problem: str | None = None

@@ -182,7 +182,29 @@ class DaskChunks(Chunks):
                 graph[key] = (functools.partial(_merge, message), group)
         self.round_trips += 1
         with self.dask.config.set(_LARGE_GRAPHS if self.held else {}):  # A wide job is large.
-            return job.total(self.get(graph, keys, **self.options))
+            return job.total(self._results(graph, keys))
+
+    def _results(self, graph: dict[Any, Any], keys: list[tuple[str, int]]) -> Any:
+        if self.client is None or _in_task():
+            return self.get(graph, keys, **self.options)
+        # The last pass's futures go only now. A client spaces its messages 10 ms apart, so
+        # releasing them any earlier would hold up this graph.
+        self._futures = self.client.get(graph, keys, sync=False)
+        try:
+            return self.client.gather(self._futures)
+        except BaseException:
+            for future in self._futures:
+                future.release()
+            raise
+
+
+def _in_task() -> bool:
+    """Whether this runs on a worker, where only `get` gives up its thread while it waits."""
+    try:
+        require("distributed", "dask").get_worker()
+    except ValueError:
+        return False
+    return True
 
 
 def _is_dense(X: Any) -> bool:
