@@ -15,7 +15,7 @@ from compositecd.engine.problem import Problem
 from compositecd.engine.result import Interrupted, Result
 from compositecd.lab.heats import Heats
 from compositecd.lab.lineup import entries, lineup, numbered
-from compositecd.lab.optimum import Optimum, Source, explained, find, value_at
+from compositecd.lab.optimum import Optimum, Source, explained, find
 from compositecd.lab.recorder import Budget, Course
 from compositecd.lab.report import Report
 from compositecd.lab.trace import Trace
@@ -118,7 +118,7 @@ def _course(
 ) -> Course:  # fmt: skip
     problem = Problem.of(f, workers_for(None))
     start = problem.point(x0.x, x0.intercept) if isinstance(x0, Result) else problem.point(x0)
-    first = value_at(problem, start)
+    first = problem.value(start)
     if not math.isfinite(first):
         raise ValueError(f"{name} is not finite at the start: pass an x0 where it is")
     if given is None:

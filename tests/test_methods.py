@@ -13,6 +13,7 @@ from scipy import optimize, sparse
 
 import compositecd as cd
 from compositecd.smooth.linear import caches
+from compositecd.updates.search import jump
 from tests.methods import MONOTONE, SELECTORS, Backwards, OverRelaxed, begin, quadratic, step
 from tests.reference import dataset, linear_minimum, minimum
 
@@ -219,6 +220,12 @@ def test_accelerated_methods_reach_the_optimum(interpreted, kind, method):
     result = cd.solve(f, **method)
     assert result.fun == pytest.approx(best, rel=2e-6)
     assert list(result.x == 0) == list(cd.solve(f).x == 0)
+
+
+def test_a_jump_that_climbs_is_refused_even_if_it_passes_through_huge_values(plain):
+    state = begin(cd.LinearModel(np.ones((1, 2)), [1.0], cd.Poisson())).state
+    assert not jump(state, np.zeros(2), np.array([50.0, -49.0]))  # f would go from 1 to e − 1.
+    assert list(state.x) == [0, 0]
 
 
 def test_nesterov_on_a_sum_stays_within_bounds(interpreted):

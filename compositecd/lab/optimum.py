@@ -57,11 +57,6 @@ class Optimum:
         return f"f* = {self.value:.12g} ({self.source})" + (f"; {self.note}" if self.note else "")
 
 
-def value_at(problem: Problem, point: Array) -> float:
-    """f, from the point alone."""
-    return float(problem.oracle.value(point) + problem.penalty.total(point))
-
-
 def find(f: Objective, problem: Problem, first: float, finest: float, seconds: float) -> Optimum:
     """f* from the automatic method, good enough to measure the `finest` accuracy against."""
     with held_warnings():
@@ -115,4 +110,4 @@ def _falls_to_floor(problem: Problem, point: Array, first: float) -> bool:
     if not (problem.floor > -math.inf and problem.expansion.nonnegative):
         return False
     level = problem.floor + EPSILON * (first - problem.floor)
-    return any(value_at(problem, factor * point) <= level for factor in np.geomspace(1, 1e9, 10))
+    return any(problem.value(factor * point) <= level for factor in np.geomspace(1, 1e9, 10))

@@ -17,7 +17,7 @@ from compositecd.engine.monitor import Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.engine.run import Run
-from compositecd.lab.optimum import Optimum, value_at
+from compositecd.lab.optimum import Optimum
 from compositecd.lab.trace import Ending, Trace
 from compositecd.objective import Objective
 from compositecd.solve import suspects
@@ -166,7 +166,7 @@ class Recorder:
         """Replace the last value, which came from the run's caches, with one that does not."""
         optimum, (updates, work, seconds, cached) = self.course.optimum, self.rows[-1]
         self.point = run.point()
-        self.fun = value_at(self.course.problem, self.point)
+        self.fun = self.course.problem.value(self.point)
         self.rows[-1] = updates, work, seconds, self.fun
         drift = abs(self.fun - cached)
         if drift > 0.01 * optimum.error(self.course.finest):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from compositecd.arrays import Array, Index, Values
+from compositecd.arrays import EPSILON, Array, Index, Values
 from compositecd.blocks import combine, inner
 
 if TYPE_CHECKING:
@@ -53,12 +53,15 @@ def jump(state: State, old: Array, target: Array) -> bool:
     """Move all of x from `old` to `target`, made feasible, unless f would rise."""
     state.penalty.project(target)
     change = state.penalty.total(target) - state.penalty.total(old)
+    peak = abs(change)
     for i in range(state.n):
         change += state.smooth_change(i, target[i])
         if not change < math.inf:
             break
+        peak = max(peak, abs(change))
         state.set(i, target[i])
-    if change <= 0.01 * state.noise:
+    # On the way f may be so high that the sum keeps none of its digits.
+    if change + 64.0 * EPSILON * peak <= 0.01 * state.noise:
         return True
     for i in range(state.n):
         state.set(i, old[i])

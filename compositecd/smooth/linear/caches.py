@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array
+from compositecd.arrays import Array, aligned
 from compositecd.matrices.design import Design
 from compositecd.matrices.sparse import summed
 from compositecd.matrices.symmetric import Symmetric
@@ -14,7 +14,6 @@ from compositecd.smooth.linear.rows import Rows
 from compositecd.smooth.quadratic import QuadraticCache
 
 _KEPT_ENTRIES = 2**25
-_LINE = 64  # The bytes of a cache line.
 
 
 @jit.record
@@ -45,7 +44,8 @@ class SquaresCache(jit.Record, Cache):
     quadratic = True
 
     def __attrs_post_init__(self) -> None:
-        self.pull = _aligned(self.pull)
+        given, self.pull = self.pull, aligned(len(self.pull))
+        self.pull[:] = given
 
     def value(self, x: Array) -> float:
         return self.height
@@ -121,14 +121,6 @@ class SquaresCache(jit.Record, Cache):
             total += image[r]
         self.height += 0.5 * rise / self.level
         self.total, self.shift, self.read = total, 0.0, -1
-
-
-def _aligned(vector: Array) -> Array:
-    """A copy that starts a cache line, so that wide loads and stores do not straddle two."""
-    room = np.empty(len(vector) + _LINE // vector.itemsize)
-    copy = room[-room.ctypes.data % _LINE // room.itemsize :][: len(vector)]
-    copy[:] = vector
-    return copy
 
 
 def _square_change(old: float, new: float) -> float:
