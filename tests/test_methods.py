@@ -222,7 +222,7 @@ def test_accelerated_methods_reach_the_optimum(interpreted, kind, method):
     assert list(result.x == 0) == list(cd.solve(f).x == 0)
 
 
-def test_a_jump_that_climbs_is_refused_even_if_it_passes_through_huge_values(plain):
+def test_a_jump_that_climbs_is_refused_even_if_it_passes_through_huge_values(interpreted):
     state = begin(cd.LinearModel(np.ones((1, 2)), [1.0], cd.Poisson())).state
     assert not jump(state, np.zeros(2), np.array([50.0, -49.0]))  # f would go from 1 to e − 1.
     assert list(state.x) == [0, 0]
