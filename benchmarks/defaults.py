@@ -2,6 +2,7 @@
 
 scikit-learn's defaults often stop far from the optimum. So each row also has the relative error
 in its objective, and the ratio with our `tol` at the loosest power of ten that is as accurate.
+scikit-learn has the better of one thread and its default.
 """
 
 import argparse
@@ -13,11 +14,12 @@ import numpy as np
 from scipy import sparse, special
 from sklearn import datasets, linear_model, svm
 from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 
 from benchmarks import generate
 from compositecd import estimators
 
-REPEAT_FOR = 0.2  # Seconds.
+REPEAT_FOR, LONG_FIT = 0.15, 0.5  # Seconds. A first fit may be slowed by imports.
 STRENGTH = 0.05  # For regression, as a fraction of the smallest that gives all zeros.
 # A data set that scikit-learn bundles, or a design, its rows and columns, and classes or targets.
 CLASSES = [
@@ -104,7 +106,7 @@ MODELS = {
 
 def seconds(model, X, y):
     times = []
-    while sum(times) < REPEAT_FOR:
+    while sum(times) < (LONG_FIT if len(times) == 1 else REPEAT_FOR):
         start = time.perf_counter()
         model.fit(X, y)
         times.append(time.perf_counter() - start)
@@ -118,13 +120,15 @@ def compare(ours, peer, objective, source):
     if regression:
         ours.alpha = peer.alpha = STRENGTH * abs(X.T @ (y - y.mean(axis=0))).max() / len(y)
     least = objective(ours.fit(X, y), X, y)
-    own, theirs = seconds(ours, X, y), seconds(peer, X, y)
+    own = seconds(ours, X, y)
+    with threadpool_limits(1):  # NumPy's and SciPy's threads can slow each other tenfold.
+        theirs = seconds(peer, X, y)
     reached = objective(peer, X, y)
     for ours.tol in 10.0 ** -np.arange(1, 7):
         if objective(ours.fit(X, y), X, y) <= max(reached, least * (1 + 1e-6)):
             break
-    time.sleep(REPEAT_FOR)  # The peer's BLAS threads are still spinning.
-    return own, theirs, max(reached / least - 1, 0.0), min(seconds(ours, X, y), own)
+    equal = min(seconds(ours, X, y), own) if ours.tol > 2e-6 else own
+    return own, min(theirs, seconds(peer, X, y)), max(reached / least - 1, 0.0), equal
 
 
 def main():
