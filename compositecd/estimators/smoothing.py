@@ -19,7 +19,7 @@ _GROWTH = 4  # Each later width takes so many times as many.
 _REACH = 0.8  # Rows further from the margin, in widths, are taken to stay on their side.
 _CROSSED = 0.002  # If more than this share do not, the problem is solved again.
 _RETRIES = 6
-_CURVED = 4  # Rows for each column that the dual is left to sort out.
+_CURVED = 3  # Rows for each column that the dual is left to sort out.
 _STUCK = 0.9  # If this share of them stay curved, they lie on the margin itself.
 _TOL = 3e-2  # Times the width squared.
 
