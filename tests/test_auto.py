@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import compositecd as cd
+from compositecd.strategies.cholesky import Factor
 from tests.reference import dataset, linear_minimum
 
 LOSSES = [cd.Squared(), cd.Logistic(), cd.Poisson()]
@@ -45,3 +46,27 @@ def test_weights_offsets_bounds_and_standardising(loss, standardize, intercept, 
     assert result.fun == pytest.approx(best, abs=1e-7)
     assert result.x.min() >= -0.1
     assert result.x.max() <= 0.3
+
+
+def test_the_factor_follows_a_changing_face():
+    rng = np.random.default_rng(0)
+    A = rng.standard_normal((90, 60))
+    hessian, factor, free = A.T @ A, Factor.of(60), np.arange(40)
+    reused = 0
+    for _ in range(20):
+        outside = np.setdiff1d(np.arange(60), free)
+        free = np.append(np.delete(free, rng.integers(20, len(free), 2)), outside[:2])[:50]
+        factor.reserve(len(free))
+        assert factor.follow(hessian, free, np.full(len(free), 0.5))
+        upper = np.triu(factor.upper[: len(free), : len(free)])
+        expected = hessian[np.ix_(free, free)] + 0.5 * np.eye(len(free))
+        np.testing.assert_allclose(upper.T @ upper, expected, atol=1e-7)
+        reused += len(free) - factor.made
+    assert reused > 20 * 20
+
+
+def test_a_loose_path_still_moves_at_every_strength():
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((80, 30))
+    f = cd.LinearModel(X, X[:, 0] + rng.standard_normal(80), intercept=True) + cd.L1(1.0)
+    assert np.abs(np.diff(cd.path(f, 40, tol=0.5).x, axis=0)).max(axis=1).min() > 0

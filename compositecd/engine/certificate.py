@@ -85,6 +85,7 @@ def examine(
 
     `height` is a scale for f, or negative to ask for no gap. `live` is scratch.
     """
+    x, gradient, squares = jit.borrow(x), jit.borrow(gradient), jit.borrow(squares)
     count = worst = 0
     total = extent = offset = 0.0
     for u in range(penalty.count):

@@ -2,7 +2,7 @@
 
 from compositecd.jit.blame import name_plug_ins, plug_ins
 from compositecd.jit.fortran import Fortran
-from compositecd.jit.hints import prefetch
+from compositecd.jit.hints import borrow, prefetch
 from compositecd.jit.kernel import CompilationWarning, interpreted, is_native, kernel
 from compositecd.jit.parts import Part, Record, record
 from compositecd.jit.signals import abandoned, check_signals
@@ -14,6 +14,7 @@ __all__ = [
     "Part",
     "Record",
     "abandoned",
+    "borrow",
     "check_signals",
     "inline",
     "interpreted",

@@ -18,7 +18,7 @@ from numba.core.typing.typeof import typeof_impl
 
 from compositecd.jit import interrupts, memory
 from compositecd.jit.fortran import Fortran
-from compositecd.jit.hints import Prefetch
+from compositecd.jit.hints import Borrow, Prefetch
 from compositecd.jit.parts import Layout
 from compositecd.jit.pipeline import Fragment, Pipeline, Program
 from compositecd.jit.signals import Signals
@@ -164,6 +164,18 @@ class PrefetchType(FortranType):
         return context.get_dummy_value()
 
 
+class BorrowType(FortranType):
+    def __init__(self) -> None:
+        types.Type.__init__(self, "borrow")
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        return super().get_call_type(context, args, kws).replace(return_type=args[0])
+
+    def _lower(self, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        position = context.data_model_manager[signature.args[0]].get_field_position("meminfo")
+        return builder.insert_value(values[0], cgutils.voidptr_t(None), position)
+
+
 def numba_type(kind: Any) -> Any:
     """The Numba type for a kind of field or argument, as `parts` describes it."""
     if isinstance(kind, Layout):
@@ -218,14 +230,15 @@ def _compile(routine: Routine, arguments: tuple[Any, ...], *, entry: bool) -> An
         raise CannotCompile(routine, error) from error
 
 
-for _type in (PartType, RoutineType, FortranType, SignalsType, PrefetchType):
+for _type in (PartType, RoutineType, FortranType, SignalsType, PrefetchType, BorrowType):
     register_default(_type)(models.OpaqueModel)
-for _type in (RoutineType, FortranType, SignalsType, PrefetchType):
+for _type in (RoutineType, FortranType, SignalsType, PrefetchType, BorrowType):
     lower_constant(_type)(lambda context, builder, kind, value: context.get_dummy_value())
 typeof_impl.register(Routine)(lambda value, context: RoutineType(value))
 typeof_impl.register(Fortran)(lambda value, context: FortranType(value))
 typeof_impl.register(Signals)(lambda value, context: SignalsType())
 typeof_impl.register(Prefetch)(lambda value, context: PrefetchType())
+typeof_impl.register(Borrow)(lambda value, context: BorrowType())
 
 
 @unbox(PartType)

@@ -1,6 +1,8 @@
-"""Hints to the processor."""
+"""Hints to the processor and the compiler."""
 
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class Prefetch:
@@ -13,4 +15,14 @@ class Prefetch:
         pass
 
 
-prefetch = Prefetch()
+class Borrow:
+    """`borrow(array)` is a kernel's argument without its reference count, which is atomic.
+
+    Numba counts at each call that it cannot see through. No view of the result may be returned.
+    """
+
+    def __call__(self, array: T) -> T:
+        return array
+
+
+prefetch, borrow = Prefetch(), Borrow()

@@ -6,7 +6,7 @@ Positions are unsigned, which spares each access Numba's test for a negative ind
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array
+from compositecd.arrays import Array, aligned
 from compositecd.matrices.base import Columns, Matrix
 
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(k) for k in (1, 2, 3, 4))
@@ -31,6 +31,8 @@ class Sparse(Matrix):
         return stored * (12 + 2.5 * stored / self.rows) + 4 * len(index) ** 2
 
     def _stored(self, index: Array) -> float:
+        if len(index) >= self.columns:  # All of them, or all but one.
+            return float(self.starts[-1])
         index = index[index >= 0]
         return float((self.starts[index + 1] - self.starts[index]).sum())
 
@@ -119,8 +121,8 @@ class Sparse(Matrix):
     ) -> None:
         for first in range(0, len(vs), _LANES):
             some = vs[first : first + _LANES]
-            lanes = np.zeros((self.rows, _LANES))
-            lanes[:, : len(some)] = some.T
+            lanes = aligned(self.rows, _LANES)
+            lanes[:, : len(some)], lanes[:, len(some) :] = some.T, 0.0
             self._correlate_lanes(columns, lanes, some.sum(axis=1), start, stop, out[first:])
 
     @jit.kernel

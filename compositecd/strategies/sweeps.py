@@ -119,7 +119,7 @@ class Sweeper(jit.Record):
         whole = len(gradient) == 0
         if not whole:
             self.sweeps = 0
-            self._begin(state, gradient, guess)
+            self._begin(state, jit.borrow(gradient), jit.borrow(guess))
         self.extrapolator.count = state.iteration = 0
         before, outcome = 0.0, _PAUSED
         for sweep in range(most):

@@ -63,6 +63,7 @@ def _step(
     out: Array,
 ) -> float:  # fmt: skip
     """Fill in the proximal step's end, and return its largest distance from `other`, as a slope."""
+    x, gradient, squares = jit.borrow(x), jit.borrow(gradient), jit.borrow(squares)
     largest = 0.0
     for u in range(penalty.count):
         i = penalty.unit(u)

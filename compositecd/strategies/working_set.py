@@ -127,6 +127,7 @@ def _rank(
     penalty: Any, x: Array, gradient: Array, squares: Array, curvature: float, pull: float,
     member: Array, found: Array, scores: Array,
 ) -> tuple[int, int]:  # fmt: skip
+    x, gradient, squares = jit.borrow(x), jit.borrow(gradient), jit.borrow(squares)
     count = support = 0
     for u in range(penalty.count):
         if rests(penalty, x, gradient, squares, curvature, pull, u):
@@ -144,5 +145,6 @@ def _stays(
     penalty: Any, units: Array, x: Array, gradient: Array, squares: Array, curvature: float,
     pull: float, out: Array,
 ) -> None:  # fmt: skip
+    x, gradient, squares = jit.borrow(x), jit.borrow(gradient), jit.borrow(squares)
     for k in range(len(units)):
         out[k] = _score(penalty, units[k], x, gradient, squares, curvature, pull) > 0.0
