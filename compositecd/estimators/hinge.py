@@ -20,6 +20,7 @@ from compositecd.workers import serial_blas
 
 _WIDEST, _TALL = 1000, 4  # A tall X has at most so many columns, and so many rows for each.
 _FEW = 1000  # Rows, up to which the automatic method needs no start.
+_SOFT = 2.0  # Up to this cost·‖row‖², a step or two take an α to its bound, so sweeps settle fast.
 
 
 def is_tall(rows: int, columns: int) -> bool:
@@ -39,7 +40,8 @@ def solve_dual(
     g = HingeDual(examples, y, ceiling, np.zeros(rows, bool))
     start, spent, epochs = np.zeros(rows), 0, options["max_epochs"]
     most = math.inf if epochs is None else epochs * rows
-    if is_tall(rows, examples.width) and not squared:
+    soft = rows > _FEW and np.mean(costs * examples.squares) <= _SOFT
+    if is_tall(rows, examples.width) and not (squared or soft):
         start = smoothed_start(examples, y, costs, workers)
     elif rows > _FEW:
         with solving(g + h):
