@@ -6,6 +6,7 @@ import attrs
 
 from compositecd.engine.result import Result, held_warnings
 from compositecd.estimators.row_space import row_space_start
+from compositecd.objective import Objective
 from compositecd.penalties.base import Penalty
 from compositecd.smooth.linear.model import LinearModel
 from compositecd.solve import solve
@@ -16,7 +17,7 @@ _PRECISE: dict[str, Any] = {"tol": 1e-15, "max_epochs": 2000}
 
 def fitted(g: LinearModel, h: Penalty, x0: Any, options: dict[str, Any]) -> Result:
     """`options` are those of `solve`."""
-    if (result := polished(g, h, x0, options)) is not None:
+    if (result := polished(g + h, g.X.shape, x0, options)) is not None:
         return result
     start = row_space_start(g, h, options) if x0 is None and _automatic(options) else None
     if start is None:
@@ -25,17 +26,17 @@ def fitted(g: LinearModel, h: Penalty, x0: Any, options: dict[str, Any]) -> Resu
     return attrs.evolve(result, nit=result.nit + start.nit)
 
 
-def polished(g: LinearModel, h: Penalty, x0: Any, options: dict[str, Any]) -> Result | None:
-    """A small fit taken to rounding level, which costs it a step or two, if that succeeds.
+def polished(f: Objective, shape: Any, x0: Any, options: dict[str, Any]) -> Result | None:
+    """If X's `shape` is small, a fit taken to rounding level, which costs a step or two more.
 
     A gap of 1e-6 leaves only about three digits of the coefficients certain. scikit-learn's users
     expect the same digits whatever the order of the rows, and for a weight of 2 as for two rows.
     """
-    rows, columns = g.X.shape
+    rows, columns = shape
     if rows * columns > _SMALL or options["tol"] > 1e-6 or not _automatic(options):
         return None
     with held_warnings():
-        result = solve(g + h, x0=x0, **options | _PRECISE)
+        result = solve(f, x0=x0, **options | _PRECISE)
     return result if result.success else None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from compositecd.arrays import Array
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Result
+from compositecd.estimators.fitting import polished
 from compositecd.estimators.shrinking import swept_start
 from compositecd.estimators.smoothing import smoothed_start
 from compositecd.matrices.examples import Examples
@@ -50,9 +51,11 @@ def solve_dual(
                 squared=squared,
             )  # fmt: skip
     g = attrs.evolve(g, flipped=2.0 * start > ceiling)
-    options = options | {"max_epochs": None}
-    options["max_updates"] = None if epochs is None else most - spent
-    dual = solve(g + h, x0=g.reflect(start), **options)
+    f, start = g + h, g.reflect(start)
+    if (dual := polished(f, (rows, examples.width), start, options)) is None:
+        options = options | {"max_epochs": None}
+        options["max_updates"] = None if epochs is None else most - spent
+        dual = solve(f, x0=start, **options)
     alpha, every = g.reflect(dual.x), np.arange(rows)
     with serial_blas():
         w = examples.combination(every, alpha * y, workers)

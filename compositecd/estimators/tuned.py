@@ -69,7 +69,8 @@ class Tuned(LinearEstimator):
         self.cv_result_ = chosen = tried[which]
         index = chosen.best_index if self.select == "best" else chosen.one_se_index
         h, found = penalty(which, float(chosen.strengths[index])), chosen.path[index]
-        better = polished(validation.adapt(validation.subsets.whole)[0], h, found, self._options())
+        g = validation.adapt(validation.subsets.whole)[0]
+        better = polished(g + h, g.X.shape, found, self._options())
         self._store([found if better is None else attrs.evolve(better, names=found.names)])
         return which, index
 
