@@ -70,3 +70,13 @@ def test_a_loose_path_still_moves_at_every_strength():
     X = rng.standard_normal((80, 30))
     f = cd.LinearModel(X, X[:, 0] + rng.standard_normal(80), intercept=True) + cd.L1(1.0)
     assert np.abs(np.diff(cd.path(f, 40, tol=0.5).x, axis=0)).max(axis=1).min() > 0
+
+
+def test_a_nonconvex_solve_finds_the_true_support_among_correlated_columns():
+    rng = np.random.default_rng(2)
+    X = rng.standard_normal((100, 400)) + rng.standard_normal((100, 1))
+    y = X[:, :8] @ np.tile([2.0, -1.5], 4) + 0.1 * rng.standard_normal(100)
+    with cd.interpreted():
+        result = cd.solve(cd.LinearModel(X, y) + cd.MCP(0.1, 3.0), tol=1e-9)
+    np.testing.assert_allclose(result.x[:8], np.linalg.lstsq(X[:, :8], y)[0], atol=1e-6)
+    assert not result.x[8:].any()

@@ -11,7 +11,7 @@ from compositecd import jit
 from compositecd.arrays import EPSILON, Array
 from compositecd.engine.certificate import Certificate, examine
 from compositecd.objective import Objective
-from compositecd.penalties.separable import LOWER
+from compositecd.penalties.bound import LOWER
 from compositecd.penalties.terms import Expansion, view
 from compositecd.smooth.oracle import Measurement, Oracle
 from compositecd.workers import Workers

@@ -1,5 +1,6 @@
 """A generator that gives the same numbers compiled and interpreted."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,12 @@ def seeds(seed: Any, count: int) -> Array:
         raise ValueError(f"seed must be None or an integer from 0 up, not {seed!r}") from None
 
 
+@functools.lru_cache(maxsize=64)
+def _first_seed(seed: int) -> Array:
+    """Remembered, since making it would take a fortieth of a tiny solve."""
+    return seeds(seed, 1)
+
+
 @jit.record
 class Generator(jit.Record):
     """`state.rng`: the solve's own seeded source of random numbers."""
@@ -29,7 +36,7 @@ class Generator(jit.Record):
 
     @classmethod
     def seeded(cls, seed: Any) -> "Generator":
-        return cls(seeds(seed, 1))
+        return cls(_first_seed(seed).copy() if type(seed) is int else seeds(seed, 1))
 
     def random(self) -> float:
         """A uniform float in [0, 1)."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array, Index, Values, read_only
+from compositecd.arrays import EPSILON, Array, Index, Values, read_only
 from compositecd.blocks import combine, inner, take
 from compositecd.eigen import spectral_radius
 from compositecd.engine.random import Generator
@@ -227,14 +227,16 @@ class State(jit.Record):
         old = take(self.x, i)
         total: float = self.penalty.value(value, i) - self.penalty.value(old, i)
         if isinstance(i, np.ndarray):
+            peak = 0.0  # On the way, f can be so high that the sum loses all that matters.
             for k in range(len(i)):
                 total += self.smooth_change(i[k], value[k])
                 if not total < math.inf:
                     break
+                peak = max(peak, total)
                 if k < len(i) - 1:
                     self.set(i[k], value[k])
             self.set(i, old)
-            return total
+            return total + 8 * EPSILON * peak
         return total + self.smooth_change(i, value)
 
     def linear_change(self, i: Index, value: Values, partial: Values) -> float:

@@ -13,8 +13,8 @@ from compositecd.engine.result import Result, held_warnings
 from compositecd.matrices.frames import frame_values, is_frame
 from compositecd.matrices.ingest import is_plain
 from compositecd.penalties.base import Penalty
+from compositecd.penalties.bound import L2 as RIDGE
 from compositecd.penalties.elastic import L2
-from compositecd.penalties.separable import L2 as RIDGE
 from compositecd.smooth.linear.model import LinearModel
 from compositecd.solve import solve
 from compositecd.workers import serial_blas

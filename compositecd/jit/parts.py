@@ -116,9 +116,13 @@ def mirror_of(part: Part) -> Mirror:
     for name, annotated in declared.items():
         value = getattr(part, name)
         kind: Any = type(value)
-        if kind is float or kind is int:  # The commonest case, without a call.
+        if kind is float or kind is int:  # The commonest cases go without a call.
             kinds.append(annotated or kind)
             words.append(value)
+        elif kind is np.ndarray and (flags := value.flags).c_contiguous and value.dtype in _DTYPES:
+            kinds.append((value.dtype, value.ndim, flags.writeable))
+            words.append(id(value))
+            owned[name] = value
         else:
             kind, word, owned[name] = _field(value, annotated)
             kinds.append(kind)

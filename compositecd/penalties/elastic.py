@@ -8,7 +8,7 @@ import numpy as np
 
 from compositecd.arrays import Array, within
 from compositecd.penalties.base import Penalty
-from compositecd.penalties.separable import LOWER, UPPER, shrink
+from compositecd.penalties.bound import LOWER, UPPER, shrink
 from compositecd.penalties.terms import Expansion
 from compositecd.penalties.weights import (
     array_field,

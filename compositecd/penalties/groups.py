@@ -9,7 +9,7 @@ import numpy as np
 from compositecd.arrays import brief, within
 from compositecd.blocks import norm
 from compositecd.penalties.base import GroupPenalty
-from compositecd.penalties.separable import shrink
+from compositecd.penalties.bound import shrink
 from compositecd.penalties.terms import Expansion
 from compositecd.penalties.weights import scaled, weight, weights_field
 

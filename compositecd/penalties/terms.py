@@ -16,17 +16,9 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.blocks import Partition
+from compositecd.penalties.bound import L1, L2, LOWER, UPPER, GroupTerms, Terms
 from compositecd.penalties.combined import one_group_term, one_scalar_term
-from compositecd.penalties.separable import (
-    L1,
-    L2,
-    LOWER,
-    UPPER,
-    Grouped,
-    GroupTerms,
-    Separable,
-    Terms,
-)
+from compositecd.penalties.separable import Grouped, Separable
 
 _NOTHING = np.array([[0.0, 0.0, -math.inf, math.inf]])
 

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from compositecd.arrays import Array, brief, numeric, read_only, require_finite
-from compositecd.penalties.separable import LOWER, UPPER
+from compositecd.penalties.bound import LOWER, UPPER
 
 
 def owned(name: str, value: Any) -> Array:

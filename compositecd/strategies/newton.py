@@ -28,7 +28,7 @@ _LEAST_GAIN = 10.0  # How many times a step that is taken anyway should shrink t
 _LOOSEST, _FORCING, _QUADRATIC_FORCING, _TIGHTEST = 0.3, 0.15, 1e-4, 1e-7
 _SPARE = 0.5  # Cheap means this share of the cost of another step.
 _REGRET = 0.25  # The share of what a Hessian would have saved that counts towards building one.
-_SLIGHT = 2 * OVERHEAD
+_SLIGHT = 2 * OVERHEAD  # A step on a path that costs less is not worth judging by itself.
 _SECANT_PRICE = 30.0  # Quasi-Newton steps come first if a Newton step costs so many of them,
 _SECANT_STEPS = 400  # but only so many.
 
@@ -49,6 +49,7 @@ class Newton:
         self.latest: Measurement | None = None
         """Where `minimise` has stepped to, if it has."""
         self._needed = math.inf
+        """How many times the last `minimise` had to shrink its residual."""
         self.offset = 0.0
         """h on the coordinates outside the working set, for reports."""
         self._regret = 0.0
@@ -60,7 +61,7 @@ class Newton:
     def _choose(self, at: Measurement) -> float:
         """Pick the cheaper model, and return the work past which the other would have been."""
         restriction, gram, size = self.restriction, self.gram, len(at.point)
-        if restriction.has_hessian and restriction.hessian_cost() < CHEAP:
+        if size <= GRAM_LIMIT and restriction.has_hessian and restriction.hessian_cost() < CHEAP:
             self.model = gram
             return math.inf
         if self._secant_pays(size):
