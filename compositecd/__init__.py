@@ -31,11 +31,11 @@ from compositecd.smooth.base import Smooth
 from compositecd.smooth.function import Function
 from compositecd.smooth.joint.cox import Cox
 from compositecd.smooth.joint.multinomial import Multinomial
-from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.base import Loss
 from compositecd.smooth.losses.classification import Logistic, SquaredHinge
 from compositecd.smooth.losses.log_link import Gamma, NegativeBinomial, Poisson, Tweedie
 from compositecd.smooth.losses.regression import Expectile, Huber, Squared
+from compositecd.smooth.model import LinearModel
 from compositecd.smooth.quadratic import Quadratic
 from compositecd.solve import solve
 from compositecd.updates.anderson import Anderson

@@ -12,7 +12,7 @@ from compositecd.objective import Objective
 from compositecd.penalties.base import Penalty
 from compositecd.penalties.strength import family
 from compositecd.smooth.base import as_objective
-from compositecd.smooth.linear.model import LinearModel
+from compositecd.smooth.model import LinearModel
 from compositecd.solve import workers_for
 
 

@@ -8,8 +8,8 @@ from compositecd.arrays import Array, count, number
 from compositecd.datasets import load_wine
 from compositecd.objective import Objective
 from compositecd.penalties.elastic import L1, NonNegative
-from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.classification import Logistic
+from compositecd.smooth.model import LinearModel
 from compositecd.smooth.quadratic import Quadratic
 
 

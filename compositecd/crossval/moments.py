@@ -13,8 +13,8 @@ from compositecd.arrays import EPSILON, Array
 from compositecd.crossval.subsets import Subsets
 from compositecd.matrices.table import Table
 from compositecd.path import Path
-from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.regression import Squared
+from compositecd.smooth.model import LinearModel
 from compositecd.workers import Workers
 
 _ROWS_A_COLUMN = 16

@@ -12,8 +12,8 @@ from compositecd.crossval.subsets import Subsets
 from compositecd.path import Path
 from compositecd.smooth.joint.base import JointLoss
 from compositecd.smooth.linear.data import Data
-from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.base import Loss
+from compositecd.smooth.model import LinearModel
 from compositecd.workers import Workers
 
 _PREDICTIONS = 2**21  # Held at once.

@@ -9,7 +9,7 @@ from compositecd.arrays import Array, numeric, vector
 from compositecd.matrices.chunks import is_dask, is_large_map
 from compositecd.matrices.ingest import is_sparse, require_finite_entries
 from compositecd.smooth.joint.base import JointLoss
-from compositecd.smooth.linear.model import LinearModel
+from compositecd.smooth.model import LinearModel
 
 _MOST_COPIED = 2**27  # Entries, over all threads. Beyond it, folds share X and weigh rows zero.
 

@@ -20,7 +20,7 @@ from compositecd.engine.monitor import Bar
 from compositecd.engine.result import held_warnings, warn_unconverged
 from compositecd.path import Path, automatic_grid, path
 from compositecd.penalties.base import Penalty
-from compositecd.smooth.linear.model import LinearModel
+from compositecd.smooth.model import LinearModel
 from compositecd.workers import Workers, serial_blas
 
 _WORTH_THREADS = 250_000  # Entries of X. Smaller fits are mostly Python, and queue for the GIL.

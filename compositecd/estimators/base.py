@@ -22,8 +22,8 @@ from compositecd.matrices.chunks import is_dask
 from compositecd.matrices.frames import column_names, require_aligned
 from compositecd.matrices.ingest import as_table, require_finite_entries
 from compositecd.penalties.base import Penalty
-from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.base import Loss
+from compositecd.smooth.model import LinearModel
 from compositecd.workers import available
 
 

@@ -14,9 +14,9 @@ from compositecd.estimators.inputs import Sample
 from compositecd.estimators.logistic import logistic_loss
 from compositecd.penalties.base import NoPenalty, Penalty
 from compositecd.penalties.elastic import L1
-from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.base import Loss
 from compositecd.smooth.losses.regression import Squared
+from compositecd.smooth.model import LinearModel
 
 _METHOD = ("selector", "update", "acceleration")
 _PARTS = ("loss", "penalty", *_METHOD)

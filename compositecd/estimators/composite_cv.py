@@ -10,7 +10,7 @@ from compositecd.estimators.inputs import Sample
 from compositecd.estimators.tuned import Tuned, weigh_classes
 from compositecd.penalties.base import Penalty
 from compositecd.penalties.strength import family
-from compositecd.smooth.linear.model import LinearModel
+from compositecd.smooth.model import LinearModel
 
 
 class _CompositeCV(Tuned, Composite):

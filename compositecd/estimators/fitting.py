@@ -8,7 +8,7 @@ from compositecd.engine.result import Result, held_warnings
 from compositecd.estimators.row_space import row_space_start
 from compositecd.objective import Objective
 from compositecd.penalties.base import Penalty
-from compositecd.smooth.linear.model import LinearModel
+from compositecd.smooth.model import LinearModel
 from compositecd.solve import solve
 
 _SMALL = 4096  # Entries of X.

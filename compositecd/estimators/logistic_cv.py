@@ -13,7 +13,7 @@ from compositecd.estimators.least_squares import elastic_net
 from compositecd.estimators.logistic import LogisticClassifier, inverse, l1_share, logistic_loss
 from compositecd.estimators.tuned import Tuned, weigh_classes
 from compositecd.path import Path
-from compositecd.smooth.linear.model import LinearModel
+from compositecd.smooth.model import LinearModel
 
 
 class LogisticRegressionCV(Tuned, LogisticClassifier):

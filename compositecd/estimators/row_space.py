@@ -15,7 +15,7 @@ from compositecd.matrices.ingest import is_plain
 from compositecd.penalties.base import Penalty
 from compositecd.penalties.bound import L2 as RIDGE
 from compositecd.penalties.elastic import L2
-from compositecd.smooth.linear.model import LinearModel
+from compositecd.smooth.model import LinearModel
 from compositecd.solve import solve
 from compositecd.workers import serial_blas
 

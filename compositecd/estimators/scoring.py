@@ -13,8 +13,8 @@ from compositecd.crossval.subsets import Subsets, pick
 from compositecd.estimators import links
 from compositecd.path import Path
 from compositecd.smooth.joint.base import label_codes
-from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.base import Loss
+from compositecd.smooth.model import LinearModel
 
 
 class _Point(BaseEstimator):

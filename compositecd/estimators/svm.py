@@ -19,8 +19,8 @@ from compositecd.matrices.examples import Examples
 from compositecd.matrices.frames import column_names
 from compositecd.matrices.ingest import as_table, is_sparse, require_finite_entries
 from compositecd.penalties.elastic import L1, L2
-from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.classification import SquaredHinge
+from compositecd.smooth.model import LinearModel
 
 _MODELS = [("hinge", "l2"), ("squared_hinge", "l2"), ("squared_hinge", "l1")]
 

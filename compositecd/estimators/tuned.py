@@ -19,7 +19,7 @@ from compositecd.estimators.fitting import polished
 from compositecd.estimators.inputs import Sample, class_weighted
 from compositecd.estimators.scoring import path_scorer
 from compositecd.penalties.base import Penalty
-from compositecd.smooth.linear.model import LinearModel
+from compositecd.smooth.model import LinearModel
 from compositecd.solve import workers_for
 
 

@@ -11,9 +11,9 @@ from compositecd.objective import Objective
 from compositecd.penalties.elastic import L1, L2, Box, ElasticNet
 from compositecd.penalties.groups import GroupL2
 from compositecd.smooth.base import as_objective
-from compositecd.smooth.linear.model import LinearModel
 from compositecd.smooth.losses.classification import Logistic
 from compositecd.smooth.losses.log_link import Poisson
+from compositecd.smooth.model import LinearModel
 from compositecd.smooth.quadratic import Quadratic
 from compositecd.solve import solve
 
