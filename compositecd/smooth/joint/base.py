@@ -7,17 +7,12 @@ import attrs
 import numpy as np
 
 from compositecd.arrays import EPSILON, Array, read_only
-from compositecd.matrices.design import Design
 from compositecd.matrices.table import Table
-from compositecd.smooth.linear.chart import TableOracle
 from compositecd.smooth.linear.data import Data
+from compositecd.smooth.linear.resident import ResidentOracle, ResidentRestriction, Snapshot
 from compositecd.smooth.losses.base import Loss
-from compositecd.smooth.oracle import Measurement, Oracle, Restriction
+from compositecd.smooth.oracle import Measurement, Oracle
 from compositecd.workers import Workers
-
-Snapshot = tuple[Array, Measurement, Array]
-"""A point, its measurement on any coordinates, and its dual point."""
-_WORTH_SINGLE = 3e5  # The cost of a Hessian, in matrix entries.
 
 
 class JointLoss(Loss):
@@ -49,12 +44,7 @@ def label_codes(name: str, labels: Any) -> tuple[Array, Array]:
     return distinct, read_only(codes.astype(np.int64))
 
 
-class JointOracle(TableOracle):
-    """Keeps z and the derivative in z for one point at a time."""
-
-    latest: Measurement | None = None
-    """The measurement of that point."""
-
+class JointOracle(ResidentOracle):
     def __init__(self, data: Data, workers: Workers, probe: Array, *, centred: bool) -> None:
         """The pass that describes X also multiplies it by `probe`."""
         self.workers, self.count = workers, data.X.shape[0]
@@ -68,10 +58,6 @@ class JointOracle(TableOracle):
 
     def predict(self, point: Array) -> Measurement:
         """Go to a point, and measure all but the gradient."""
-        raise NotImplementedError
-
-    def dual(self) -> Array:
-        """The latest derivative in z, made a feasible dual point, with a row for each output."""
         raise NotImplementedError
 
     def measured(
@@ -111,9 +97,8 @@ class JointOracle(TableOracle):
         return wholes
 
 
-class JointRestriction(Restriction):
+class JointRestriction(ResidentRestriction):
     oracle: JointOracle
-    has_hessian = has_cache = True
 
     def __init__(self, oracle: JointOracle) -> None:
         super().__init__(oracle)
@@ -121,37 +106,6 @@ class JointRestriction(Restriction):
         self.constant, self.rank = oracle.quadratic, oracle.count * oracle.width
         self.survey_cost = whole.matrix.entries(whole.columns.index) * (0.75 + oracle.width / 4)
         self.batch = int(np.clip(2**22 // max(self.rank, oracle.size), 1, 8))
-
-    def narrowed(self, whole: Measurement, error: float = 0.0) -> Measurement:
-        if not whole.imbalance <= error:
-            return super().narrowed(whole)
-        own = self.part_of(whole)
-        if self.oracle.latest is whole:
-            self.oracle.latest = own
-        return own
-
-    def visit(self, measurement: Measurement) -> None:
-        """Make the oracle's rows describe this measurement again."""
-        if measurement is not self.oracle.latest:
-            self.measure(measurement.point)
-            self.oracle.latest = measurement
-
-    def snapshot(self, measurement: Measurement) -> Snapshot:
-        self.visit(measurement)
-        return self.spread(measurement.point), measurement, self.oracle.dual()
-
-    def survey(self, snapshots: list[Any]) -> list[Measurement]:
-        return self.oracle.survey(snapshots)
-
-    def single(self, design: Design, roughness: int) -> bool:
-        """Whether a Hessian that may be this rough is worth taking in single precision."""
-        return design.matrix.dense and roughness > 0 and self.hessian_cost() > _WORTH_SINGLE
-
-    def sampling(self, first: int, roughness: int) -> int:
-        """The stride for `add_hessian`. New columns must come from the same rows as old ones."""
-        if first == 0:
-            self._sampled = self.stride if roughness > 1 else 1
-        return self._sampled
 
     def mended(self, first: int, out: Array, typical: Array) -> int:
         """Raise the diagonal where a sample missed a rare column. Returns the roughness."""

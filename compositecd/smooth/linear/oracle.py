@@ -11,8 +11,8 @@ from compositecd.matrices.design import Design
 from compositecd.matrices.table import Table
 from compositecd.smooth.linear import separation
 from compositecd.smooth.linear.caches import LossCache, SquaresCache
-from compositecd.smooth.linear.chart import TableOracle
 from compositecd.smooth.linear.data import Data
+from compositecd.smooth.linear.resident import ResidentOracle, Snapshot
 from compositecd.smooth.linear.restriction import LinearRestriction
 from compositecd.smooth.linear.rows import Rows, Sums, balance, imbalance
 from compositecd.smooth.linear.summary import summarise
@@ -27,7 +27,7 @@ _LOSS_COST = 12.0  # Of one row, in matrix entries.
 _SAMPLE = 1024  # Rows that suffice for a first intercept.
 
 
-class LinearOracle(TableOracle):
+class LinearOracle(ResidentOracle):
     def __init__(self, data: Data, loss: Loss, workers: Workers) -> None:
         findings = audit(loss, data.y)
         self.loss, self.workers = loss, workers
@@ -54,7 +54,6 @@ class LinearOracle(TableOracle):
         point[self.shape[0] :] = constant
         self._origin = measured(self, self.sums, point, table.probed, table.squares)
         self.latest = self._origin
-        """The measurement that `rows` and `sums` describe."""
 
     def split(self, task: Any) -> Any:
         """Share `task(low, high)` on the rows among threads, and add up what it returns."""
@@ -95,6 +94,9 @@ class LinearOracle(TableOracle):
         balance(self.rows.pull, self.sums[1] if intercept else 0.0, self.sums[2], out)
         return out
 
+    def dual(self) -> Array:
+        return self.balanced(bool(self.intercepts))
+
     def evaluate(self, design: Design, x: Array, squares: Array, work: float) -> Measurement:
         """Measure on some columns, with a gradient of the length of `squares`."""
         lanes = self.workers.lanes(work)
@@ -122,9 +124,9 @@ class LinearOracle(TableOracle):
 
     def measure(self, point: Array) -> Measurement:
         partial = self._predict(point)
-        return self.survey([(point, partial, self.balanced(bool(self.intercepts)))])[0]
+        return self.survey([(point, partial, self.dual())])[0]
 
-    def survey(self, snapshots: list[tuple[Array, Measurement, Array]]) -> list[Measurement]:
+    def survey(self, snapshots: list[Snapshot]) -> list[Measurement]:
         duals = (
             snapshots[0][2][None] if len(snapshots) == 1 else np.array([s[2] for s in snapshots])
         )

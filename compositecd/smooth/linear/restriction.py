@@ -9,7 +9,8 @@ import numpy as np
 
 from compositecd.arrays import Array
 from compositecd.smooth.linear.caches import SquaresCache
-from compositecd.smooth.oracle import Measurement, Restriction, Start
+from compositecd.smooth.linear.resident import ResidentRestriction
+from compositecd.smooth.oracle import Measurement, Start
 
 if TYPE_CHECKING:
     from compositecd.smooth.linear.oracle import LinearOracle
@@ -19,9 +20,8 @@ _CHEAPEST_SAMPLE = 0.3  # In passes. A smaller sample would save little.
 _SERIAL = 2.5  # A sweep's cost over that of a pass, for each thread that the pass would use.
 
 
-class LinearRestriction(Restriction):
+class LinearRestriction(ResidentRestriction):
     oracle: LinearOracle
-    has_hessian = has_cache = True
 
     def __init__(self, oracle: LinearOracle) -> None:
         super().__init__(oracle)
@@ -54,33 +54,8 @@ class LinearRestriction(Restriction):
     def sweep_cost(self) -> float:
         return _SERIAL * float(self._entries) * self.oracle.workers.lanes(self._entries)
 
-    def narrowed(self, whole: Measurement, error: float = 0.0) -> Measurement:
-        x = whole.point[self.coordinates]
-        if not whole.imbalance <= error:
-            return self.measure(x)
-        gradient = whole.gradient[self.coordinates]
-        own = Measurement(
-            x, whole.value, gradient, self.squares, whole.curvature, whole.energy, whole.imbalance
-        )
-        if self.oracle.latest is whole:
-            self.oracle.latest = own
-        return own
-
     def measure(self, x: Array) -> Measurement:
         return self.oracle.evaluate(self.design, x, self.squares, self.pass_cost)
-
-    def _return_to(self, measurement: Measurement) -> None:
-        if measurement is not self.oracle.latest:
-            self.measure(measurement.point)
-            self.oracle.latest = measurement
-
-    def snapshot(self, measurement: Measurement) -> Any:
-        self._return_to(measurement)
-        dual = self.oracle.balanced(bool(self.oracle.intercepts))
-        return self.spread(measurement.point), measurement, dual
-
-    def survey(self, snapshots: list[Any]) -> list[Measurement]:
-        return self.oracle.survey(snapshots)
 
     def hessian_cost(self) -> float:
         return float(self._gram_cost)
@@ -90,18 +65,14 @@ class LinearRestriction(Restriction):
         if self.constant:
             self.c[:], self.level = oracle.rows.weights, oracle.max_curvature * max(1.0, damping)
             return
-        self._return_to(measurement)
+        self.visit(measurement)
         least = damping * measurement.curvature
         self.level = oracle.split(functools.partial(oracle.rows.weigh, least, self.c))
         self.c *= 1.0 / self.level
 
     def add_hessian(self, first: int, out: Array, roughness: int) -> int:
-        size, dense = len(self.coordinates), self.design.matrix.dense
-        if first == 0:  # New columns must come from the same rows as the old ones.
-            self._sampled = self.stride if roughness > 1 else 1
-        stride = self._sampled
-        single = dense and roughness > 0 and self.hessian_cost() > 3e5
-        workers = self.oracle.workers
+        size, workers = len(self.coordinates), self.oracle.workers
+        single, stride = self.single(self.design, roughness), self.sampling(first, roughness)
         self.design.add_gram(
             self.c, self.level, first, size, out, workers, single=single, stride=stride
         )
@@ -113,7 +84,7 @@ class LinearRestriction(Restriction):
         return 2
 
     def model(self, measurement: Measurement) -> Start:
-        self._return_to(measurement)
+        self.visit(measurement)
         oracle, size = self.oracle, len(self.coordinates)
         design = oracle.table.stepwise(self.design, self.coordinates)
         mass, squares = np.empty(size), np.empty(size)
