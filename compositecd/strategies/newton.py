@@ -19,6 +19,7 @@ from compositecd.strategies.secant import SecantModel
 from compositecd.strategies.sweeps import NO_GUESS, Accuracy
 
 _LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e8
+_OVERSHOT = 0.03  # The least damping after a step that was far too long.
 _PATIENCE = 8  # Steps without progress before giving up on this working set.
 _LONGEST = 20  # Steps between two checks of all coordinates.
 _MARGIN = 0.9  # The share of `tol` to reach on a working set.
@@ -188,7 +189,9 @@ class Newton:
         limit = self._choose(at)
         least = _QUADRATIC_FORCING if restriction.constant else _FORCING
         loose = min(max(0.7 / max(wanted, 1.0), least), _LOOSEST)
-        tight = max(_LOOSEST / max(remaining, 1.0), _TIGHTEST)
+        tight = max(_LOOSEST / max(min(remaining, 5 * wanted), 1.0), _TIGHTEST)
+        if not restriction.constant:  # The model's own error is about the residual.
+            tight = max(tight, 0.2 * now.residual)
         spare = _SPARE * (restriction.pass_cost + OVERHEAD) + max(spare, 0.0)
         accuracy = Accuracy(loose, min(tight, loose), spare, guess, thorough)
         try:
@@ -205,7 +208,7 @@ class Newton:
                 rise <= 1e3 * now.rounding and then.residual < 0.5 * now.residual
             ):
                 if share < 0.3:
-                    self._damp(30.0)
+                    self._damp(max(30.0, _OVERSHOT / max(self.damping, FIRST_DAMPING)))
                 elif share == 1.0 and self.damping > _LEAST_DAMPING:
                     self._damp(0.1 if convex else 0.5)
                 return then

@@ -139,9 +139,11 @@ class Sweeper(jit.Record):
             if not self.longest > goal and (whole or (self.shuffle and share > _ROUGH)):
                 outcome = _DONE
                 break
-            if sweep >= max(2.0, _WAIT * price) and self.longest > goal:
+            needed = loose * loose * self.first + self.rounding
+            worth = goal if self.sweeps + price < spare else needed  # What a finish is for.
+            if sweep >= max(2.0, _WAIT * price) and self.longest > worth:
                 rate = min(self.moved / before, 0.999)
-                if math.log(goal / self.longest) < price * math.log(rate):
+                if math.log(worth / self.longest) < price * math.log(rate):
                     outcome = _CRAWLING
                     break
             before = self.moved
@@ -167,7 +169,7 @@ class Sweeper(jit.Record):
             )
             outcome, sweeps, updates = self.run(
                 state, gradient, accuracy.guess, max(some, 1), accuracy.loose, accuracy.tight,
-                spare, math.inf if finish is None else price,
+                spare - int(extra), math.inf if finish is None else price,
             )  # fmt: skip
             monitor.nit += updates
             if outcome == _DONE or sweeps + extra >= most or monitor.spent():
