@@ -3,6 +3,7 @@
 import math
 import numbers
 import reprlib
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -40,9 +41,20 @@ def numeric(name: str, value: Any) -> Array:
     return array
 
 
+def positional(name: str, value: Any, names: Sequence[Any] | None = None) -> Any:
+    """An argument with an entry for each coordinate, unless pandas labels it in another order."""
+    if hasattr(value, "iloc") and list(value.index) not in ([*range(len(value))], names):
+        raise ValueError(
+            f"{name} has pandas labels, but is matched to the columns by position: pass "
+            ".loc[X.columns].to_numpy() of it"
+        )
+    return value
+
+
 def require_real(name: str, dtype: np.dtype[Any]) -> None:
     if dtype.kind not in "biuf":
-        what = "text" if dtype.kind in "OSU" else f"{dtype.name} values"
+        text = f"text: encode it, as in {name} == 'yes'"
+        what = text if dtype.kind in "OSU" else f"{dtype.name} values"
         raise ValueError(f"{name} must hold real numbers, not {what}")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array, Index, Values, count
+from compositecd.arrays import Array, Index, Values, count, positional
 
 
 def inner(a: Values, b: Values) -> float:
@@ -139,6 +139,7 @@ def partition(name: str, blocks: Any, size: int) -> Partition:
         return Partition(np.arange(size), starts)
     items = list(blocks)
     if all(np.ndim(item) == 0 for item in items):
+        positional(name, blocks)
         if len(items) != size:
             raise ValueError(f"{name} has {len(items)} labels, but there are {size} coordinates")
         if any(item is None or item != item for item in items):
@@ -157,11 +158,15 @@ def partition(name: str, blocks: Any, size: int) -> Partition:
 def indices(name: str, selection: Any, size: int) -> Array:
     """Distinct coordinates, from a slice, a mask or integers (negative ones count from the end)."""
     if not isinstance(selection, slice):
+        if np.asarray(selection).dtype == bool:
+            positional(name, selection)
         selection = np.atleast_1d(np.asarray(selection))
         if selection.size == 0:
             return np.arange(0)
         if selection.dtype.kind not in "biu" or selection.ndim != 1:
-            raise ValueError(f"{name} must be integers, a mask or a slice")
+            raise ValueError(
+                f"{name} must be integers, a mask or a slice; for names, use X.columns.isin(names)"
+            )
     try:
         chosen = np.arange(size)[selection]
     except IndexError as error:

@@ -1,5 +1,6 @@
 """Bad data gets an error that names the argument and the cause, from every front end."""
 
+import attrs
 import numpy as np
 import pytest
 from scipy import sparse
@@ -105,3 +106,23 @@ def test_a_bad_start(x0, cause):
     for front in (cd.solve, cd.compare):
         with pytest.raises(ValueError, match=cause):
             front(CASE.objective(), x0=x0)
+
+
+def test_a_newcomers_slips_get_a_remedy():
+    @attrs.frozen
+    class NoStart(cd.UpdateRule):
+        memory: np.ndarray = cd.scratch()
+
+        def apply(self, state, i):
+            self.memory[i] = 1.0
+
+    g = cd.LinearModel(np.eye(2), np.ones(2))
+    for slip, remedy in [
+        (lambda: cd.solve(g, update=NoStart()), "define start"),
+        (lambda: cd.solve(g, selector=cd.Greedy), "write Greedy"),
+        (lambda: 0.1 * cd.L1(1.0), "put the factor in it"),
+        (lambda: g + cd.L1(1.0).on(["a"]), "isin"),
+        (lambda: cd.LinearModel(np.eye(2), ["yes", "no"], cd.Logistic()), "y == 'yes'"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=remedy):
+            slip()

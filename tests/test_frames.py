@@ -118,3 +118,21 @@ def test_series_in_another_order_are_refused():
 def test_a_lazy_frame_is_refused():
     with pytest.raises(ValueError, match="collect"):
         fit(POLARS.lazy())
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda g, s: g + cd.L1(1.0, weights=s),
+        lambda g, s: g + cd.Box(upper=s),
+        lambda g, s: g + cd.GroupL2(1.0, s),
+        lambda g, s: g + cd.L1(1.0).on(s > 1),
+        lambda g, s: cd.Random(s),
+        lambda g, s: g(s),
+        lambda g, s: cd.Quadratic(g.X.T @ g.X, s),
+    ],
+)
+def test_labels_in_another_order_are_never_matched_by_position(use):
+    g = cd.LinearModel(pd.DataFrame(np.eye(3), columns=list("abc")), np.ones(3))
+    with pytest.raises(ValueError, match=r"\.loc\["):
+        use(g, pd.Series({"c": 1.0, "b": 2.0, "a": 3.0}))

@@ -45,7 +45,9 @@ class Report:
     def runs(self, method: str, problem: str | None = None) -> list[Trace]:
         """One trace for each seed, or just one if the method drew no random number."""
         if method not in self.methods:
-            raise ValueError(f"method must be one of {list(self.methods)}, not {method!r}")
+            raise ValueError(
+                f"method must be one of the names {list(self.methods)}, as a string, not {method!r}"
+            )
         return list(self._grouped.get((self.resolve(problem), method), ()))
 
     @functools.cached_property

@@ -133,7 +133,7 @@ def power(accuracy: float) -> str:
 def _endings(runs: list[Trace]) -> str:
     counts = collections.Counter(run.ending for run in runs)
     listed = ", ".join(f"{count} {ending}" for ending, count in counts.most_common())
-    return listed + (" (deterministic)" if runs[0].seed is None else "")
+    return listed + (" (no random draws)" if runs[0].seed is None else "")
 
 
 def _line(words: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import attrs
 import numpy as np
@@ -69,6 +69,11 @@ class Penalty(jit.Part):
         if isinstance(other, Penalty):
             return other if isinstance(self, NoPenalty) else Sum(self, other)
         return NotImplemented
+
+    def __mul__(self, factor: Any) -> NoReturn:
+        raise TypeError("a penalty cannot be multiplied: put the factor in it, as in cd.L1(0.1)")
+
+    __rmul__ = __mul__
 
     if not TYPE_CHECKING:
 

@@ -7,13 +7,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array, brief, numeric, read_only, require_finite
+from compositecd.arrays import Array, brief, numeric, positional, read_only, require_finite
 from compositecd.penalties.bound import LOWER, UPPER
 
 
 def owned(name: str, value: Any) -> Array:
     """A private copy of a parameter, so that a penalty is a frozen value. It may be infinite."""
-    array = np.array(numeric(name, value), float, order="C")
+    array = np.array(numeric(name, positional(name, value)), float, order="C")
     require_finite(name, array, infinite=True)
     return read_only(array)
 

@@ -96,7 +96,7 @@ def _integer(chosen: Any) -> int:
 
 def scratch() -> Any:
     """A field for a part's working array, which its `start` fills in with `attrs.evolve`."""
-    return attrs.field(default=None, repr=False, eq=False, kw_only=True)
+    return attrs.field(default=None, repr=False, eq=False, kw_only=True, metadata={"scratch": True})
 
 
 class Irregular(Selector):

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array, brief, vector
+from compositecd.arrays import Array, brief, positional, vector
 from compositecd.selectors.base import Irregular, Selector
 from compositecd.selectors.shares import ShareView
 
@@ -21,7 +21,8 @@ def _weights(value: Any) -> Any:
         if value not in (None, "uniform", "lipschitz"):
             raise ValueError(f"Random's weights must be 'lipschitz' or an array, not {value!r}")
         return None if value == "uniform" else value
-    weights = vector("Random's weights", value).copy()
+    name = "Random's weights"
+    weights = vector(name, positional(name, value)).copy()
     if not (weights > 0).all():
         raise ValueError("Random's weights must be positive, or a coordinate is never chosen")
     return weights

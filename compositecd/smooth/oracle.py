@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array, numeric, require_finite
+from compositecd.arrays import Array, numeric, positional, require_finite
 from compositecd.smooth.cache import Cache
 
 
@@ -78,7 +78,7 @@ class Oracle:
 
     def encode(self, x: Any, intercept: Any, name: str) -> Array:
         """The point for a user's x. No intercept means zero."""
-        array = numeric(name, x)
+        array = numeric(name, positional(name, x, self.names))
         if array.shape not in (self.shape, (math.prod(self.shape),), (*self.shape, 1)):
             raise ValueError(
                 f"{name} has shape {array.shape}, but the objective needs {self.shape}"

@@ -8,6 +8,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import EPSILON, Array, brief, vector
+from compositecd.matrices.frames import require_aligned
 from compositecd.matrices.ingest import as_table
 from compositecd.matrices.symmetric import Symmetric, symmetric
 from compositecd.penalties.separable import FAR
@@ -36,9 +37,9 @@ class Quadratic(Prepared):
         return Q
 
     def _linear(self) -> Array:
-        return vector(
-            "c", np.zeros(self.size) if self.c is None else self.c, self.size, "rows of Q"
-        )
+        c = np.zeros(self.size) if self.c is None else self.c
+        require_aligned(Q=self.Q, c=c)
+        return vector("c", c, self.size, "rows of Q")
 
     @property
     def size(self) -> int:

@@ -94,9 +94,18 @@ def _name(part: Any) -> str:
 def _require(name: str, part: Any, base: type, example: str, method: str) -> None:
     if part is None:
         return
+    if isinstance(part, type) and issubclass(part, base):
+        raise TypeError(f"{name} must be an instance, not a class: write {part.__name__}()")
     if not isinstance(part, base):
         raise TypeError(
             f"{name} must be a cd.{base.__name__} instance, such as cd.{example}(), not {part!r}"
         )
     if getattr(type(part), method) is getattr(base, method) and not jit.is_builtin(part):
         raise TypeError(f"{type(part).__name__} must define {method}")
+    if attrs.has(type(part)) and getattr(type(part), "start", None) is getattr(base, "start", 0):
+        for field in attrs.fields(type(part)):
+            if field.metadata.get("scratch") and getattr(part, field.name) is None:
+                raise TypeError(
+                    f"{type(part).__name__}.{field.name} is a scratch field: define start(state) "
+                    f"to return attrs.evolve(self, {field.name}=np.zeros(state.n))"
+                )

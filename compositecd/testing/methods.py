@@ -117,6 +117,8 @@ def _trial(part: Any, method: Method, case: Case) -> Iterator["_Trial"]:
         except Exception as error:
             ours = isinstance(error, _Fault | Stop)
             what = str(error) if ours else f"it raised {type(error).__name__}: {error}"
+            if not ours and isinstance(method.selector, Blocks) and part is method.update:
+                what += "\n  (pass blocks=False if it takes only single coordinates)"
             raise AssertionError(
                 f"{part!r} fails: {what}\n  f = {case.text}\n  with {method.name} and seed 0, "
                 f"at update {trial.updates}"
