@@ -300,7 +300,7 @@ def test_names():
         ({"f": np.sum}, "f must be a smooth part"),
         ({"selectors": []}, "selectors is empty"),
         ({"selectors": ["greedy"]}, "selector must be a cd.Selector instance"),
-        ({"selectors": cd.Greedy}, "selector must be a cd.Selector instance"),
+        ({"selectors": cd.Greedy}, "write Greedy"),
         ({"updates": [cd.Cyclic()]}, "update must be a cd.UpdateRule"),
         ({"methods": [(cd.Cyclic(), cd.Random())]}, "at most one selector"),
         ({"seeds": 0}, "seeds must be at least 1"),

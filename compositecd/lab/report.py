@@ -45,9 +45,8 @@ class Report:
     def runs(self, method: str, problem: str | None = None) -> list[Trace]:
         """One trace for each seed, or just one if the method drew no random number."""
         if method not in self.methods:
-            raise ValueError(
-                f"method must be one of the names {list(self.methods)}, as a string, not {method!r}"
-            )
+            names = list(self.methods)
+            raise ValueError(f"method must be one of the strings {names}, not {method!r}")
         return list(self._grouped.get((self.resolve(problem), method), ()))
 
     @functools.cached_property
