@@ -109,7 +109,7 @@ def test_seeds(interpreted):
         (cd.L1(1), {"asynchronous": True, "threads": 2}, "named selector"),
         (cd.L1(1), {"asynchronous": True, "selector": CYCLIC}, "needs threads"),
         (cd.L1(1), {"selector": CYCLIC, "threads": 1000}, "at most 64"),
-        (cd.L1(1), {"selector": cd.Cyclic}, r"instance, such as cd.Cyclic\(\)"),
+        (cd.L1(1), {"selector": cd.Cyclic}, "an instance, not a class"),
         (cd.L1(1), {"update": type("Empty", (cd.UpdateRule,), {})()}, "Empty must define apply"),
     ],
 )

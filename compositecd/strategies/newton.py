@@ -94,8 +94,8 @@ class Newton:
             return False
         if not (terms.differentiable and terms.coercive and self.problem.convex):
             return False
-        if size > GRAM_LIMIT:
-            return True
+        if size > GRAM_LIMIT:  # With nothing to fall back on, a quick refusal is better.
+            return self.restriction.has_cache
         newton = gram.build_cost() + gram.finish_price(size) * gram.sweep_cost(size)
         return newton > _SECANT_PRICE * (self.restriction.pass_cost + OVERHEAD)
 
