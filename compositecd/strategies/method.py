@@ -102,8 +102,9 @@ def _require(name: str, part: Any, base: type, example: str, method: str) -> Non
         )
     if getattr(type(part), method) is getattr(base, method) and not jit.is_builtin(part):
         raise TypeError(f"{type(part).__name__} must define {method}")
-    if attrs.has(type(part)) and getattr(type(part), "start", None) is getattr(base, "start", 0):
-        for field in attrs.fields(type(part)):
+    cls = type(part)
+    if attrs.has(cls) and getattr(cls, "start", None) is getattr(base, "start", 0):
+        for field in attrs.fields(cls):
             if field.metadata.get("scratch") and getattr(part, field.name) is None:
                 raise TypeError(
                     f"{type(part).__name__}.{field.name} is a scratch field: define start(state) "
