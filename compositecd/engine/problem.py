@@ -81,7 +81,8 @@ class Problem:
         return None if summary is None else Problem(summary, self.expansion)
 
     def trusts(self, certificate: Certificate, tol: float) -> bool:
-        return self.oracle.trusts(certificate.measurement, 0.1 * tol * certificate.scale)
+        error = min(0.1 * tol, 1e-8) * certificate.scale  # However loose tol is, `fun` is not.
+        return self.oracle.trusts(certificate.measurement, error)
 
     def require_finite(self, start: Certificate) -> Certificate:
         if start.fun == math.inf:

@@ -19,6 +19,7 @@ from compositecd.smooth.oracle import Oracle, Start
 TRAIL = 256
 LEAST_CONSTANT = 1e-250  # For a coordinate that g ignores, any positive constant is a bound.
 _EIGEN_LIMIT = 128
+_CEILING = 1e19  # In units of `State.noise`: a million times f.
 
 
 class NotFinite(ArithmeticError):
@@ -230,7 +231,7 @@ class State(jit.Record):
             peak = 0.0  # On the way, f can be so high that the sum loses all that matters.
             for k in range(len(i)):
                 total += self.smooth_change(i[k], value[k])
-                if not total < math.inf:
+                if not total < self.ceiling():
                     break
                 peak = max(peak, total)
                 if k < len(i) - 1:
@@ -238,6 +239,10 @@ class State(jit.Record):
             self.set(i, old)
             return total + 8 * EPSILON * peak
         return total + self.smooth_change(i, value)
+
+    def ceiling(self) -> float:
+        """A rise in g at which a trial must turn back: caches could not return from so far."""
+        return math.inf if self.smooth.quadratic or self.noise == 0.0 else _CEILING * self.noise
 
     def linear_change(self, i: Index, value: Values, partial: Values) -> float:
         """What `change` would be if g were linear."""

@@ -46,7 +46,7 @@ class Newton:
         self.model: Model = self.secant if restriction.opaque else self.gram
         self.damping = FIRST_DAMPING
         self.settled = True
-        """Whether the last step gained less than `tol`, which a small residual cannot show."""
+        """Whether the last step gained far less than `tol`, which a small residual cannot show."""
         self.latest: Measurement | None = None
         """Where `minimise` has stepped to, if it has."""
         self._needed = math.inf
@@ -139,7 +139,7 @@ class Newton:
                 self.model.learn(now.measurement, then.measurement, remaining)
                 searched = (thorough and not self.model.blurred) or not self.problem.convex
                 self.settled = then.residual**2 <= 1e-16 * tol or (
-                    searched and gain <= tol * then.scale + then.rounding
+                    searched and gain <= 0.1 * tol * then.scale + then.rounding
                 )
                 if then.residual < 0.9 * closest or gain > 1e-9 * then.scale + then.rounding:
                     closest, idle = min(then.residual, closest), 0
@@ -204,9 +204,9 @@ class Newton:
             then = self._judge(restriction.measure(point))
             rise = then.fun - now.fun
             # Partials still show progress where a loss's own rounding hides it.
-            if rise <= now.rounding or (
-                rise <= 1e3 * now.rounding and then.residual < 0.5 * now.residual
-            ):
+            closer = then.residual < 0.5 * now.residual
+            falls = rise <= (1e3 if closer else 1.0) * now.rounding
+            if falls and (closer or share < 1.0 or not (convex and _bounces(now, then))):
                 if share < 0.3:
                     self._damp(max(30.0, _OVERSHOT / max(self.damping, FIRST_DAMPING)))
                 elif share == 1.0 and self.damping > _LEAST_DAMPING:
@@ -225,3 +225,11 @@ class Newton:
         self.damping = min(max(damping * factor, _LEAST_DAMPING), _MOST_DAMPING)
         self.gram.damp(self.damping)
         self.rows.damp(self.damping)
+
+
+def _bounces(now: Certificate, then: Certificate) -> bool:
+    """Whether a step has crossed a valley to about the same height, which can go on for ever."""
+    start, end = now.measurement, then.measurement
+    gain, climb = now.fun - then.fun, end.value - start.value
+    promised = gain + climb - float(start.gradient @ (end.point - start.point))
+    return gain + now.rounding < 1e-3 * promised

@@ -56,7 +56,7 @@ def jump(state: State, old: Array, target: Array) -> bool:
     peak = abs(change)
     for i in range(state.n):
         change += state.smooth_change(i, target[i])
-        if not change < math.inf:
+        if not change < state.ceiling():
             break
         peak = max(peak, abs(change))
         state.set(i, target[i])
