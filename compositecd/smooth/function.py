@@ -128,6 +128,8 @@ class _FunctionOracle(OpaqueOracle):
         if self.lower[i] == self.upper[i]:
             return 0.0, 1e-10 * value
         up, down = rise(1), rise(-1)
+        if value == 0.0 and min(up, down) == 0.0 and math.isfinite(up + down):
+            return 0.0, up + down  # g is flat here, and rises only somewhere within the step.
         if math.isfinite(up + down):
             return 0.5 * (up - down), up + down
         side, near = (1, up) if math.isfinite(up) else (-1, down)
