@@ -73,7 +73,7 @@ class Problem:
         return oracle.measure(oracle.settle(point)) if origin is None or point.any() else origin
 
     def value(self, point: Array) -> float:
-        return self.oracle.value(point) + float(self.penalty.total(point))
+        return float(self.oracle.value(point) + self.penalty.total(point))
 
     def summarised(self, solves: int) -> Problem | None:
         """This problem on a summary of its data, if that pays over so many solves."""

@@ -83,7 +83,7 @@ class Run:
         if self.update.answer(self.state) is self.state.x:
             return self.state.value()
         point = self.point()
-        return float(self.problem.oracle.value(point) + self.problem.penalty.total(point))
+        return self.problem.value(point)
 
     def rebuild(self) -> None:
         """Build the caches afresh, which clears their rounding errors and renews estimates."""

@@ -162,7 +162,7 @@ class _Trial:
         return run.state.x.copy()
 
     def _value(self, point: Array) -> float:
-        return float(self.problem.oracle.value(point) + self.problem.penalty.total(point))
+        return self.problem.value(point)
 
     def watch(self) -> None:
         """Check each update of the first few epochs."""
