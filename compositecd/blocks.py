@@ -9,6 +9,8 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array, Index, Values, count, positional
 
+LEAST_CONSTANT = 1e-250  # For a coordinate that g ignores, any positive constant is a bound.
+
 
 def inner(a: Values, b: Values) -> float:
     """The product of two floats, or the inner product of two arrays."""
@@ -24,6 +26,17 @@ def norm(a: Values) -> float:
     if isinstance(a, np.ndarray):
         return math.sqrt(inner(a, a))
     return abs(a)  # type: ignore[no-any-return]
+
+
+def bounded(curvature: float, x: Values, slope: Values) -> float:
+    """The curvature to step by. Where g is linear, a block moves no further than 1 + ‖x‖.
+
+    A scalar's prox takes any step exactly, but a block's works with squares, or by iterating.
+    """
+    if isinstance(x, np.ndarray):
+        if curvature < 1e10 * LEAST_CONSTANT:
+            curvature = norm(slope) / (1.0 + norm(x))
+    return max(curvature, LEAST_CONSTANT)
 
 
 def combine(a: Values, weight: float, b: Values) -> Values:

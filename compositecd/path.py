@@ -206,7 +206,7 @@ class _Rows:
 
     def add(self, k: int, outcome: Outcome) -> None:
         found, self.method = outcome.certificate, outcome.method
-        self.x[k], intercept = outcome.problem.decode(found.measurement.point)
+        self.x[k], intercept = outcome.problem.answer(found)
         gap = np.nan if found.gap is None else found.gap
         verdict = outcome.status, outcome.message
         self.rest[k] = intercept, found.fun, gap, found.residual, outcome.nit, *verdict

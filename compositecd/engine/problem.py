@@ -9,12 +9,15 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import EPSILON, Array
-from compositecd.engine.certificate import Certificate, examine
+from compositecd.engine.certificate import Certificate, examine, extent
 from compositecd.objective import Objective
 from compositecd.penalties.bound import LOWER
 from compositecd.penalties.terms import Expansion, view
 from compositecd.smooth.oracle import Measurement, Oracle
 from compositecd.workers import Workers
+
+_LIMIT = 256 * EPSILON  # Of float64, as a share of the sizes of g and h.
+_EXACT, _GRAIN = 1e-18, 1e-26  # An exact fit, as a share of g at zero and of extent².
 
 
 class Problem:
@@ -64,6 +67,13 @@ class Problem:
                 np.copyto(x.reshape(-1), bound, where=point[: x.size] == bound * self.oracle.scale)
         return x, intercept
 
+    def answer(self, certificate: Certificate) -> tuple[Array, Any]:
+        """The x and the intercept that a certificate is about."""
+        x, intercept = self.decode(certificate.measurement.point)
+        if certificate.intercept is None or not self.oracle.intercepts:
+            return x, intercept
+        return x, self.oracle.reported(certificate.intercept)
+
     def measure(self, point: Array | None) -> Measurement:
         """At a point, which may be the source's of a summary, or else as near zero as h allows."""
         oracle = self.oracle
@@ -93,11 +103,46 @@ class Problem:
         return self.confirmed(self.certify(self.oracle.measure(point)), tol)
 
     def confirmed(self, certificate: Certificate, tol: float) -> Certificate:
-        """The certificate, made again with better curvatures if it would succeed on rough ones."""
+        """A certificate that seems accurate, made again with what is too costly for each step."""
         if certificate.distance(tol) > 1:
             return certificate
-        better = self.oracle.confirm(certificate.measurement)
-        return certificate if better is certificate.measurement else self.certify(better)
+        better = self.oracle.confirm(at := certificate.measurement)
+        certificate = certificate if better is at else self.certify(better)
+        if (
+            self.dual
+            and not _within(certificate, tol)
+            and (moduli := self.oracle.moduli) is not None
+        ):
+            own = better.squares[: len(moduli)]
+            modulus = np.divide(moduli, own, np.full(len(own), math.inf), where=own > 0).min()
+            if 0 < modulus < math.inf:
+                curved = self.certify(better, modulus=float(modulus))
+                return curved if _within(curved, tol) else certificate
+        return certificate
+
+    def proves(self, certificate: Certificate, tol: float) -> bool:
+        """Whether a certificate of all coordinates makes a solve a success."""
+        if certificate.corrected:
+            return certificate.distance(tol) <= 1
+        if self.convex:
+            return _within(certificate, tol) and not self.may_recede(certificate)
+        return (
+            certificate.residual <= tol
+            and certificate.rounding <= certificate.allowed(tol)
+            and self.oracle.evenly_scaled(certificate.measurement.point)
+            and not self.may_recede(certificate)
+        )
+
+    def least_gap(self, value: float, h: float, reach: float) -> float:
+        """The gap that is enough whatever `tol` is: float64's limit, or that of an exact fit.
+
+        `reach` is x's `extent`. A small x lowers the second limit, but no x raises it.
+        """
+        least = _LIMIT * (abs(value) + abs(h) + (abs(self.floor) if self.floor > -math.inf else 0))
+        if _GRAIN * reach * reach > least:
+            baseline = self.oracle.baseline
+            least = max(least, min(_EXACT * baseline, _GRAIN * (reach * reach + baseline)))
+        return least
 
     def curvature(self, at: Measurement) -> float:
         """What multiplies `squares` to give the step at which stationarity is judged."""
@@ -106,42 +151,64 @@ class Problem:
         bound = self.oracle.max_curvature  # A longer step could promise a jump that does not pay.
         return bound if bound < math.inf else 4.0 * at.curvature
 
-    def certify(self, at: Measurement, penalty: Any = None, gap_below: float = 2.0) -> Certificate:
-        """Judge a measurement, on a working set if given its view of the penalty.
+    def certify(
+        self, at: Measurement, penalty: Any = None, gap_below: float = 2.0, modulus: float = 0.0
+    ) -> Certificate:
+        """Judge a measurement, or only steer by it if given a working set's view of the penalty.
 
-        The gap is sought only if the residual is under `gap_below`.
+        The gap is sought only if the residual is under `gap_below`. `modulus` is as in `examine`.
         """
-        value, floor = at.value, self.floor
+        oracle, value, floor = self.oracle, at.value, self.floor
         if not abs(value) < math.inf:
-            return Certificate(at, math.inf, None, 1.0, 1.0, 0.0, 0)
+            return Certificate(at, math.inf)
         height = max(value - floor, 0.0)
         size = abs(value) + (abs(floor) if height < math.inf else 0.0)
-        h, gap, share, residual, rounding, worst = examine(
+        precision = 0.0 if penalty else oracle.precision
+        spread = math.sqrt(2.0 * at.energy)  # The length of the derivative in z.
+        if precision and oracle.cancels:
+            spread += extent(at.point, at.squares, at.curvature)
+        h, gap, share, residual, rounding, reach, worst = examine(
             penalty or self.penalty, at.point, at.gradient, at.squares, self.curvature(at),
             at.energy, min(height, size) if self.dual else -1.0, at.imbalance, gap_below,
-            self._live,
+            precision * spread * math.sqrt(at.curvature), modulus, self._live,
         )  # fmt: skip
         fun = value + h
         if not abs(fun) < math.inf:
-            return Certificate(at, math.inf, None, 1.0, 1.0, 0.0, worst)
-        rounding += 8 * EPSILON * (size + abs(h))
+            return Certificate(at, math.inf, worst=worst)
         short = 1.0 - share * (1.0 - at.imbalance)
         if short > 0.0:
-            gap += (short * short if self.oracle.quadratic else short) * height
-        if height + abs(h) <= rounding and (self.expansion.nonnegative or residual == 0.0):
-            gap = min(gap, height + abs(h))  # The dual point 0 proves an exact fit.
+            gap += (short * short if oracle.quadratic else short) * height
+        if precision:  # The errors in `fun`, in z, and in the x that `decode` gives.
+            blur = (precision + oracle.decoding_error) * reach
+            gap += precision * (size + abs(h) + reach * spread) + blur * blur
+        least = self.least_gap(value, h, reach)
         scale = min(abs(fun), height + abs(h))
+        # With no share of the gradient, the gap says nothing of where to go.
+        known = gap < math.inf and (share > 0.0 or gap <= max(least, 1e-9 * scale))
         return Certificate(
-            at, fun, gap if gap < math.inf else None, residual, scale, rounding, worst, share
-        )
+            at, fun, gap if known else None, residual, scale, least,
+            rounding + 8 * EPSILON * (size + abs(h)), worst, share, oracle.precision,
+        )  # fmt: skip
 
     def escape(self, certificate: Certificate) -> str | None:
         """Why f has no minimiser, if that can be shown from this point."""
+        rates = (
+            None
+            if certificate.corrected and self.oracle.recedes
+            else self.escape_rates(certificate)
+        )
+        return None if rates is None else self.oracle.escape(certificate.measurement.point, *rates)
+
+    def may_recede(self, certificate: Certificate) -> bool:
+        """Whether f may be bounded below and yet have no minimiser, which no gap would show."""
+        return self.oracle.recedes and self.escape_rates(certificate) is not None
+
+    def escape_rates(self, certificate: Certificate) -> tuple[Array, Array] | None:
+        """h's rates of growth as each coordinate goes to ±infinity, or None if h holds x."""
         at, oracle = certificate.measurement, self.oracle
         balanced, bounded = at.imbalance < 0.5, self.floor > -math.inf
         # Along a path, a gap and an earlier h that grew spare the look at each new one.
-        proved = certificate.gap is not None and certificate.distance(0.01) <= 1
-        coercive = self._coercive or (self._grew and proved)
+        coercive = self._coercive or (self._grew and _within(certificate, 0.01))
         if (coercive and balanced) or not np.isfinite(at.point).all():
             return None
         rising, falling = np.ones((2, oracle.size))
@@ -149,7 +216,9 @@ class Problem:
             # A bounded h lets anything grow in the end, so ask only about the ray through x.
             self.penalty.levels_off(at.point, rising)
             held = balanced and (rising[at.point != 0] > 0).any()
-            return None if held else oracle.escape(at.point, rising, rising)
+            outward = np.arange(oracle.size) >= oracle.size - oracle.intercepts
+            falling = np.where((at.point < 0) | outward, rising, math.inf)
+            return None if held else (np.where((at.point > 0) | outward, rising, math.inf), falling)
         self.penalty.growth(oracle.size, 1.0, rising)
         self.penalty.growth(oracle.size, -1.0, falling)
         if (
@@ -159,4 +228,8 @@ class Problem:
         ):
             self._coercive = self._grew = True
             return None
-        return oracle.escape(at.point, rising, falling)
+        return rising, falling
+
+
+def _within(certificate: Certificate, tol: float) -> bool:
+    return certificate.gap is not None and certificate.gap <= certificate.allowed(tol)

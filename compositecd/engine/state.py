@@ -9,7 +9,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import EPSILON, Array, Index, Values, read_only
-from compositecd.blocks import combine, inner, take
+from compositecd.blocks import LEAST_CONSTANT, bounded, combine, inner, take
 from compositecd.eigen import spectral_radius
 from compositecd.engine.random import Generator
 from compositecd.penalties.separable import NO_STEP
@@ -17,7 +17,6 @@ from compositecd.smooth.cache import Cache
 from compositecd.smooth.oracle import Oracle, Start
 
 TRAIL = 256
-LEAST_CONSTANT = 1e-250  # For a coordinate that g ignores, any positive constant is a bound.
 _EIGEN_LIMIT = 128
 _CEILING = 1e19  # In units of `State.noise`: a million times f.
 
@@ -152,7 +151,11 @@ class State(jit.Record):
     @jit.kernel
     def lipschitz(self, i: Index) -> float:
         """A positive bound L on g's curvature along i: a proximal step under 2/L lowers f."""
-        return self.estimate(i)
+        constant = self.estimate(i)
+        if isinstance(i, np.ndarray):
+            if constant < 1e10 * LEAST_CONSTANT:
+                return bounded(constant, take(self.x, i), self.partial(i))
+        return constant
 
     @jit.kernel
     def estimate(self, i: Index) -> float:

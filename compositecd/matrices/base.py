@@ -1,6 +1,6 @@
 """What every way of storing X provides."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from compositecd import jit
 from compositecd.arrays import Array
@@ -97,6 +97,10 @@ class Matrix(jit.Record):
 
     def load(self, column: int, centre: float, rows: Array, values: Array) -> int:
         """List the entries of X[:, column] − centre that may be nonzero, and count them."""
+        raise NotImplementedError
+
+    def array(self) -> Any:
+        """X as a NumPy array or a SciPy CSC array, on the same memory."""
         raise NotImplementedError
 
     def by_columns(self) -> "Matrix":

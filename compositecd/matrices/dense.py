@@ -46,6 +46,9 @@ class Dense(Matrix):
                     left, right, first, size, rows, 1.0, tile, lead, new, lead, 1.0, beside, width
                 )
 
+    def array(self) -> Array:
+        return self.data if self.by_rows else self.data.T
+
     def pack(self, columns: Columns, c: Array, start: int, count: int, tile: Array) -> None:
         """Copy len(c) rows of `count` columns to `tile`, at unit length and times √c."""
         raise NotImplementedError
@@ -53,8 +56,7 @@ class Dense(Matrix):
     def correlate_many(
         self, columns: Columns, vs: Array, start: int, stop: int, out: Array
     ) -> None:
-        X = self.data if self.by_rows else self.data.T
-        size = self.columns
+        X, size = self.array(), self.columns
         centre, scale = columns.centre[:size], columns.scale[:size]
         far = bool((np.abs(centre * scale) > 8 * columns.length[:size]).any())
         step = max(stop - start, 1)

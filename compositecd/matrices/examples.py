@@ -6,7 +6,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array
-from compositecd.matrices import ingest
+from compositecd.matrices import compensated, ingest
 from compositecd.matrices.base import Matrix
 from compositecd.workers import Workers
 
@@ -88,6 +88,17 @@ class Examples(jit.Record):
         out, work = np.empty(len(rows)), self.cost * len(rows)
         workers.split(lambda _, a, b: self._multiply(rows, w, a, b, out), len(rows), work)
         return out
+
+    def exact_combination(self, amounts: Array, workers: Workers) -> Array:
+        """`combination` of all rows, as a compensated product."""
+        last = compensated.total(amounts, np.zeros(len(amounts))) * self.bias
+        return np.hstack([compensated.product(self.matrix, amounts, workers), last])
+
+    def exact_times(self, w: Array, workers: Workers) -> Array:
+        """`times` for all rows, likewise."""
+        product = compensated.product(self.matrix, w[:-1], workers, transposed=True)
+        constant = np.full(self.matrix.columns, self.bias * w[-1])
+        return compensated.added(product, compensated.exactly(constant))
 
     def scatter(self, rows: Array, c: Array) -> Array:
         """Σ c[i]·(row rows[i])ᵀ(row rows[i])."""

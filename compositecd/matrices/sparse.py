@@ -3,6 +3,8 @@
 Positions are unsigned, which spares each access Numba's test for a negative index.
 """
 
+from typing import Any
+
 import numpy as np
 
 from compositecd import jit
@@ -22,6 +24,13 @@ class Sparse(Matrix):
     starts: Array
 
     dense = False
+
+    def array(self) -> Any:
+        import scipy.sparse
+
+        starts = self.starts.astype(np.int32 if self.starts[-1] < 2**31 else np.int64)
+        stored = self.data, self.indices.view(np.int32), starts
+        return scipy.sparse.csc_array(stored, (self.rows, self.columns))
 
     def entries(self, index: Array) -> float:
         return _ENTRY_COST * self._stored(index) + self.rows

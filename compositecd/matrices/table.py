@@ -1,5 +1,6 @@
 """X with its column statistics: where every `Design` of a solve comes from."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,9 @@ class Table:
                 matrix, sums = self._recentre(matrix, far, sums, weights, probe, intercept)
         size = matrix.columns + intercept
         described = np.empty((6, size))
-        if not _describe(sums, float(probe.sum()), intercept, standardize, described):
+        self.eccentricity = _describe(sums, float(probe.sum()), intercept, standardize, described)
+        """How many times a column can be longer before it is centred."""
+        if math.isnan(self.eccentricity):
             ingest.require_finite_entries("X", X, names)
             raise ValueError("X has a column whose scale is outside 1e-100 to 1e100: rescale it")
         centre, scale, length, self.squares, self.probed, self.spread = described
@@ -51,6 +54,11 @@ class Table:
         columns = Columns(index, centre, scale, length)
         self.design = Design(matrix, columns, size - 1 if intercept else -1)
         self.means: Array = (centre[: matrix.columns] + self.removed) if intercept else centre
+        if np.ndim(self.removed):
+            varied = np.flatnonzero(self.spread[: matrix.columns])
+            self.eccentricity += float(
+                np.abs(self.means[varied] / self.spread[varied]).max(initial=0)
+            )
         self._gathered = np.empty((0, matrix.rows))
         self._slots = np.empty(0, int)
         self._filled = 0
@@ -146,9 +154,12 @@ def _moments(matrix: Matrix, weights: Array, probe: Array, workers: Workers) -> 
 
 
 @jit.kernel
-def _describe(sums: Array, total: float, intercept: bool, standardize: bool, out: Array) -> bool:
-    """Fill in centre, scale, length, its square, Xᵀprobe and the standard deviation."""
-    usable = True
+def _describe(sums: Array, total: float, intercept: bool, standardize: bool, out: Array) -> float:
+    """Fill in centre, scale, length, its square, Xᵀprobe and the standard deviation.
+
+    Returns the table's eccentricity, or NaN if a column's size is out of range.
+    """
+    usable, farthest = True, 0.0
     for j in range(sums.shape[1]):
         linear, mean = sums[0, j], sums[0, j] + sums[3, j]
         variance = max(sums[1, j] - linear * linear, 0.0)
@@ -156,6 +167,8 @@ def _describe(sums: Array, total: float, intercept: bool, standardize: bool, out
         vanishes = square < 1e-200 and (square > 0.0 or (linear if intercept else mean) != 0.0)
         usable = usable and sums[1, j] < 1e200 and square < 1e200 and not vanishes
         spread = np.sqrt(variance)
+        if intercept and abs(mean) > farthest * spread and spread > 0.0:
+            farthest = abs(mean) / spread
         scale = 1.0 / spread if standardize and spread > 0.0 else 1.0
         out[0, j], out[1, j], out[5, j] = mean if intercept else 0.0, scale, spread
         out[3, j] = square * scale * scale
@@ -164,7 +177,7 @@ def _describe(sums: Array, total: float, intercept: bool, standardize: bool, out
     if intercept:
         out[0, -1], out[1, -1], out[2, -1], out[3, -1] = 0.0, 1.0, 1.0, 1.0
         out[4, -1], out[5, -1] = total, 0.0
-    return usable
+    return 1.0 + farthest if usable else math.nan
 
 
 @jit.kernel

@@ -13,7 +13,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, Index, Values
-from compositecd.blocks import Partition, combine, norm, peek, put, take, times
+from compositecd.blocks import Partition, bounded, combine, norm, peek, put, take, times
 from compositecd.penalties.bound import GroupTerms, Terms
 
 FAR = 1e100
@@ -37,8 +37,13 @@ class _View(jit.Record):
     def unit(self, u: int) -> Index:
         raise NotImplementedError
 
-    def surely_rests(self, u: int, x: Array, gradient: Array, pull: float) -> bool:
-        """A quick test, which allocates nothing, for a unit that h holds at zero."""
+    def surely_rests(
+        self, u: int, x: Array, gradient: Array, pull: float, squares: Array, noise: float
+    ) -> bool:
+        """A quick test, which allocates nothing, for a unit that h holds at zero.
+
+        It must do so against `pull`·`gradient`, even if that is off by noise·√squares.
+        """
         raise NotImplementedError
 
     def value(self, x: Values, i: Index) -> float:
@@ -77,6 +82,15 @@ class _View(jit.Record):
         return total
 
     @jit.kernel
+    def descend(self, x: Array, share: float, gradient: Array, constants: Array) -> None:
+        """Move x, in place, by this share of each unit's proximal-gradient step."""
+        for u in range(self.count):
+            i = self.unit(u)
+            here, slope = take(x, i), take(gradient, i)
+            step = share / bounded(norm(take(constants, i)), here, slope)
+            put(x, i, self.prox(combine(here, -step, slope), step, i))
+
+    @jit.kernel
     def project(self, x: Array) -> None:
         """Move x, in place, to the nearest point where h is finite."""
         for u in range(self.count):
@@ -112,9 +126,12 @@ class Separable(_View):
     def allows(self, x: float, i: int) -> bool:
         return self.value(x, i) < math.inf
 
-    def surely_rests(self, u: int, x: Array, gradient: Array, pull: float) -> bool:
+    def surely_rests(
+        self, u: int, x: Array, gradient: Array, pull: float, squares: Array, noise: float
+    ) -> bool:
         k, terms = np.uint64(u), self.terms
-        held = (x[k] == 0.0) & (abs(pull * gradient[k]) < self.factor * terms.radius)
+        spare = self.factor * terms.radius - abs(pull * gradient[k])
+        held = (x[k] == 0.0) & (spare * abs(spare) > noise * noise * squares[k])
         return held & (self.index[k] < terms.size)  # type: ignore[no-any-return]
 
     def holds(self, partial: float, step: float, i: int) -> bool:
@@ -210,12 +227,19 @@ class Grouped(_View):
     def allows(self, x: float, i: int) -> bool:
         return self.scalar.allows(x, i)
 
-    def surely_rests(self, u: int, x: Array, gradient: Array, pull: float) -> bool:
+    def surely_rests(
+        self, u: int, x: Array, gradient: Array, pull: float, squares: Array, noise: float
+    ) -> bool:
         i = self.unit(u)
-        group, square = self._group(i[0])[0], 0.0
+        group, square, spread = self._group(i[0])[0], 0.0, 0.0
         for j in i:
             square += gradient[j] * gradient[j] if x[j] == 0.0 else math.inf
-        return group >= 0 and abs(pull) * math.sqrt(square) < self.factor * self.terms.radii[group]
+            spread += squares[j]
+        steepest = abs(pull) * math.sqrt(square) + noise * math.sqrt(spread)
+        return group >= 0 and steepest < self.factor * self.terms.radii[group]
+
+    def is_group(self, i: Array) -> bool:
+        return self._group(i[0])[0] >= 0
 
     def is_intercept(self, i: Array) -> bool:
         return self.scalar.is_intercept(i[0])

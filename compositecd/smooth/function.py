@@ -19,6 +19,7 @@ _CALLABLE: Any = attrs.validators.is_callable()
 _ROUNDS = 8  # Of probing, each with the last one's estimate of the units.
 _PROBES = 24  # For the constants that a named method steps by.
 _SHORTENINGS = 8  # Of a probe that leaves the domain.
+_NUMERIC_PRECISION = 1e-10  # Of a central difference.
 # The range, as a share of g, in which a second difference shows that its step suits the units.
 _DOUBLE_BENDS, _SINGLE_BENDS = (1e-13, 1e-7), (2e-6, 3e-3)
 
@@ -60,6 +61,7 @@ class _FunctionOracle(OpaqueOracle):
         self.knows_squares = self.numeric
         self.squares = np.ones(self.size)
         self.steps = np.zeros(self.size)
+        self.precision = _NUMERIC_PRECISION if self.numeric else self.precision
         self._audited, self._started, self._bends = self.numeric, False, _DOUBLE_BENDS
 
     def value(self, point: Array) -> float:

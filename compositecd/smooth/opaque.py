@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 
 from compositecd.arrays import Array
-from compositecd.smooth.oracle import Measurement, Oracle, Restriction
+from compositecd.smooth.oracle import Measurement, Oracle, Restriction, summing_error
 from compositecd.smooth.rays import runs_off
+from compositecd.smooth.taylor.base import Taylor
+from compositecd.smooth.taylor.differences import Differences
+
+_UNKNOWN_TERMS = 1000  # How many a user's own sums are taken to have.
 
 
 class OpaqueOracle(Oracle):
@@ -21,7 +25,9 @@ class OpaqueOracle(Oracle):
         self.upper: Array = np.full(size, math.inf)
         self.probes = np.random.Generator(np.random.SFC64(0))
         self._least_energy = self._first_scale = math.nan
+        self._first_height = 0.0
         self._origin: Array = np.zeros(size)
+        self.precision = summing_error(size, _UNKNOWN_TERMS)
 
     def confine(self, bounds: Callable[[], Array]) -> None:
         self.lower, self.upper = bounds()
@@ -38,6 +44,7 @@ class OpaqueOracle(Oracle):
         energy = max(min(height, extent), 1e-6 * height)
         if math.isnan(self._least_energy):
             self._least_energy, self._origin = 1e-18 * max(energy, 0.0), point.copy()
+            self._first_height = height
             self._first_scale = abs(value) + float(np.abs(gradient).dot(1.0 + np.abs(point)))
         if height < -1e-12 * (abs(self.floor) + self._first_scale):
             raise ValueError(
@@ -45,6 +52,21 @@ class OpaqueOracle(Oracle):
                 f"reached {value:.6g}"
             )
         return Measurement(point, value, gradient, squares, 1.0, max(energy, self._least_energy))
+
+    @property
+    def baseline(self) -> float:  # type: ignore[override]
+        return self._first_height
+
+    def taylor(self, point: Array) -> Taylor:
+        at = self.measure(point)
+        if not at.value < math.inf:
+            return Taylor()
+        return Differences(at, self.slopes, (self.lower, self.upper), self.precision)
+
+    def slopes(self, point: Array) -> Array | None:
+        """The gradient, or None outside g's domain."""
+        at = self.measure(point)
+        return at.gradient if at.value < math.inf else None
 
     def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
         return runs_off(self.value, point, self._origin, self._first_scale, rising, falling)

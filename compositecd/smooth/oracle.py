@@ -6,6 +6,7 @@ then any intercepts.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,8 +14,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array, numeric, positional, require_finite
+from compositecd.arrays import EPSILON, Array, numeric, positional, require_finite
 from compositecd.smooth.cache import Cache
+from compositecd.smooth.taylor.base import Taylor
 
 
 @attrs.define(eq=False)
@@ -48,6 +50,11 @@ class Start:
     guaranteed: bool
 
 
+def summing_error(*counts: int) -> float:
+    """The error of nested sums of so many terms, over their sizes (Higham and Mary, 2019)."""
+    return EPSILON * (8.0 + sum(map(math.sqrt, counts)))
+
+
 class Oracle:
     shape: tuple[int, ...]
     intercepts: int = 0
@@ -68,6 +75,14 @@ class Oracle:
     knows_squares: bool = True
     """False if `squares` mean nothing until `confirm` has run."""
     names: Sequence[Any] | None = None
+    precision: float = summing_error()
+    """The error of a measured sum, as a share of the sizes of its terms."""
+    decoding_error: float = 0.0
+    """Likewise, what `decode` changes the predictions by."""
+    cancels: bool = False
+    """Whether the gradient is Hx + c, whose terms grow with x however small their sum is."""
+    recedes: bool = False
+    """Whether g can fall for ever towards a finite limit, as a likelihood can."""
 
     @property
     def size(self) -> int:
@@ -98,6 +113,49 @@ class Oracle:
         """A new x, and the intercept."""
         x = point[: len(point) - self.intercepts]
         return (x.copy() if self.scale is None else x / self.scale).reshape(self.shape), 0.0
+
+    def uncentred(self, point: Array) -> Array:
+        """The point with the user's own intercepts, as `taylor` takes it."""
+        x = point[: len(point) - self.intercepts]
+        return np.append(x, self.decode(point)[1]) if self.intercepts else point.copy()
+
+    def centred(self, point: Array) -> Array:
+        """The inverse of `uncentred`."""
+        if not self.intercepts:
+            return point
+        own = self.encode(self.decode(point)[0], point[-self.intercepts :], "x")
+        return np.append(point[: -self.intercepts], own[-self.intercepts :])
+
+    def reported(self, intercepts: Array) -> Any:
+        """An uncentred point's intercepts, as a result holds them."""
+        return intercepts.copy() if len(self.shape) > 1 else float(intercepts[0])
+
+    def taylor(self, point: Array) -> Taylor:
+        raise NotImplementedError
+
+    @property
+    def moduli(self) -> Array | None:
+        """A diagonal that the Hessian is at least, everywhere, on all but the intercepts."""
+        return None
+
+    @functools.cached_property
+    def baseline(self) -> float:
+        """g's size at zero, against which a fit is exact."""
+        value = self.value(np.zeros(self.size))
+        height = value - self.floor if self.floor > -math.inf else abs(value)
+        return height if height < math.inf else 0.0
+
+    def factorises_cheaply(self) -> bool:
+        """Whether one Newton step, which a proof would need anyway, beats any coordinate steps."""
+        return False
+
+    def evenly_scaled(self, point: Array) -> bool:
+        """Whether `squares` are known to be typical of g on the support, and not of one outlier."""
+        return False
+
+    def outlier(self) -> tuple[int, int, float] | None:
+        """The row, column and value of a cell that dwarfs the rest of its column."""
+        return None
 
     def origin(self) -> Measurement | None:
         """A measurement at x = 0 with good intercepts, if one has come for free."""
@@ -233,6 +291,10 @@ class Restriction:
     def hessian_cost(self) -> float:
         """What a whole `add_hessian` costs, in matrix entries read."""
         return math.inf
+
+    def newton_cost(self) -> float:
+        """What an exact Newton step on the working set costs, with its compensated passes."""
+        return 2 * self.hessian_cost() + len(self.coordinates) ** 3 / 20 + 12 * self.survey_cost
 
     def reweigh(self, measurement: Measurement, damping: float) -> None:
         """Take curvature at this point from now on, at least `damping` times the typical one."""

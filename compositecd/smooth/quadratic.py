@@ -1,5 +1,6 @@
 """½xᵀQx + cᵀx."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,15 +9,22 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import EPSILON, Array, brief, vector
+from compositecd.factorization import sparse_cost
+from compositecd.matrices.base import Matrix
 from compositecd.matrices.frames import require_aligned
-from compositecd.matrices.ingest import as_table
+from compositecd.matrices.ingest import as_matrix, as_table
 from compositecd.matrices.symmetric import Symmetric, symmetric
 from compositecd.penalties.separable import FAR
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.cache import Cache
-from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
+from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start, summing_error
 from compositecd.smooth.spectrum import Spectrum, analyse
+from compositecd.smooth.taylor.base import Taylor
+from compositecd.smooth.taylor.quadratic import QuadraticTaylor
 from compositecd.workers import Workers
+
+_STORED = 1000.0  # What a sparse factorisation costs for each stored entry, beside its operations.
+_NARROW = 1e5  # Its operations for each stored entry, up to which it beats thousands of sweeps.
 
 
 @attrs.frozen(eq=False)
@@ -106,7 +114,7 @@ class QuadraticCache(jit.Record, Cache):
 class QuadraticOracle(Oracle):
     """constant + cᵀx + ½xᵀQx."""
 
-    quadratic = True
+    quadratic = cancels = True
     max_curvature = 1.0
 
     def __init__(self, matrix: Symmetric, linear: Array, constant: float = 0.0) -> None:
@@ -114,6 +122,12 @@ class QuadraticOracle(Oracle):
         self.shape = (matrix.size,)
         self.squares = np.abs(matrix.diagonal())
         self.entries = matrix.entries()
+        self.precision = summing_error(
+            matrix.size if matrix.dense else int(self.entries) // matrix.size, matrix.size
+        )
+
+    def evenly_scaled(self, point: Array) -> bool:
+        return True
 
     def measure(self, point: Array) -> Measurement:
         gradient = np.empty(len(point))
@@ -183,6 +197,11 @@ class _QuadraticRestriction(Restriction):
     def hessian_cost(self) -> float:
         return 4.0 * len(self.coordinates) ** 2
 
+    def newton_cost(self) -> float:
+        if self.matrix.dense:
+            return super().newton_cost()
+        return _STORED * self.matrix.entries() + sparse_cost(self.matrix.operator()) / 10
+
     def add_hessian(self, first: int, out: Array, roughness: int) -> int:
         self.oracle.matrix.add_block(self.coordinates, first, out)
         return 0
@@ -213,6 +232,24 @@ class _AnalysedOracle(QuadraticOracle):
     @property
     def caveat(self) -> str:  # type: ignore[override]
         return "" if self.convex else "Q is indefinite"
+
+    @property
+    def moduli(self) -> Array | None:
+        return self.spectrum.moduli
+
+    @functools.cached_property
+    def _columns(self) -> Matrix:
+        return as_matrix(self.matrix.operator().T)
+
+    def taylor(self, point: Array) -> Taylor:
+        taylor = QuadraticTaylor(self.matrix.operator(), self._columns, self.linear, point)
+        taylor.exact = self.convex
+        return taylor
+
+    def factorises_cheaply(self) -> bool:
+        if self.matrix.dense or not self.convex or self.floor > -math.inf:
+            return False
+        return sparse_cost(self.matrix.operator()) < _NARROW * self.entries
 
     def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
         if self.floor > -math.inf:

@@ -13,6 +13,7 @@ from compositecd.arrays import Array
 from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
 from compositecd.smooth.rays import runs_off
 from compositecd.smooth.sum_caches import joined
+from compositecd.smooth.taylor.base import Taylor, TaylorSum
 
 
 class SumOracle(Oracle):
@@ -33,6 +34,10 @@ class SumOracle(Oracle):
         self.knows_squares = any(term.knows_squares for term in self.terms)
         self.floor = sum(w * term.floor for w, term in terms)
         self.caveat = "; ".join(term.caveat for term in self.terms if term.caveat)
+        self.precision = max(term.precision for term in self.terms)
+        self.decoding_error = leader.decoding_error
+        self.cancels = any(term.cancels for term in self.terms)
+        self.recedes = self.convex and any(term.recedes for term in self.terms)
         self._scale = math.nan
         self.free = math.prod(self.shape)
         self.unscale = np.ones(self.free) if self.scale is None else 1.0 / self.scale
@@ -50,6 +55,29 @@ class SumOracle(Oracle):
 
     def decode(self, point: Array) -> tuple[Array, Any]:
         return self.leader.decode(point)
+
+    def reported(self, intercepts: Array) -> Any:
+        return self.leader.reported(intercepts)
+
+    def _factors(self) -> list[Array]:
+        return [np.ones(self.size)] + [self.unscale] * (len(self.terms) - 1)
+
+    def taylor(self, point: Array) -> Taylor:
+        parts = [t.taylor(own) for t, own in zip(self.terms, self._points(point), strict=True)]
+        return TaylorSum(point, list(zip(self.weights, parts, self._factors(), strict=True)))
+
+    @property
+    def moduli(self) -> Array | None:
+        each = zip(self.weights, self.terms, self._factors(), strict=True)
+        known = [w * by[: self.free] ** 2 * t.moduli for w, t, by in each if t.moduli is not None]
+        return np.sum(known, axis=0) if known else None
+
+    def evenly_scaled(self, point: Array) -> bool:
+        each = zip(self.terms, self._points(point), strict=True)
+        return all(term.evenly_scaled(own) for term, own in each)
+
+    def outlier(self) -> tuple[int, int, float] | None:
+        return self.leader.outlier()
 
     def settle(self, point: Array) -> Array:
         return self.leader.settle(point)

@@ -8,6 +8,7 @@ from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.smooth.oracle import Measurement
+from compositecd.strategies.models import OVERHEAD
 from compositecd.strategies.newton import Newton
 from compositecd.strategies.working_set import WorkingSet
 
@@ -20,6 +21,7 @@ _SURE, _LIKELY = 0.1, 0.01
 _MANY = 0.1  # A round that adds this share of the working set is likely not the last.
 _SPARE = 0.3  # A round may go on for this share of the cost of checking all coordinates.
 _WIDE = 2.0  # Coordinates for each row, beyond which a solve walks down from a stronger h.
+_CRAWL, _REFINEMENT = 8, 15 * OVERHEAD  # Steps of `Refinement`, and what one costs in Python.
 _STRIDE, _LEAST_STRIDE = 0.2, 0.7  # Of that walk, as ratios of strengths.
 
 
@@ -40,27 +42,24 @@ class Automatic:
     def run(self) -> Certificate:
         problem, monitor, tol = self.problem, self.monitor, self.monitor.tol
         lowest, closest, idle, same = math.inf, math.inf, 0, 0
-        restriction, factor = self.restriction, math.inf
+        restriction, factor, newton = self.restriction, math.inf, self.newton
+        newton.spent = 0.0
         while True:
             whole = self.whole = problem.confirmed(self.whole, tol)
             distance = whole.distance(tol)
             monitor.record(whole.fun, distance)
-            if self.newton.done(whole, distance):
+            if distance <= 1:
                 return whole
             progressed = (
                 whole.fun < lowest - whole.rounding - 1e-9 * whole.scale or distance < 0.9 * closest
             )
             idle = 0 if progressed or 1 < factor < math.inf else idle + 1
             lowest, closest = min(lowest, whole.fun), min(closest, distance)
-            if idle >= _PATIENCE or same > _LONGEST:
-                raise Stop(
-                    Status.STALLED,
-                    "no step lowers f any further, which rounding error or an inexact "
-                    "derivative can cause; loosen tol, or check the parts that you wrote",
-                )
+            if idle >= _PATIENCE or same > _LONGEST or self._crawls():
+                raise Stop(Status.STALLED, "no step lowers f any further")
             suspicious = same >= _SUSPICIOUS and same.bit_count() == 1
-            if (problem.oracle.caveat or suspicious) and problem.escape(whole):
-                raise Stop(Status.NO_MINIMISER, "")
+            if (problem.oracle.caveat or suspicious) and (reason := problem.escape(whole)):
+                raise Stop(Status.NO_MINIMISER, reason)
             monitor.poll()
             at = whole.measurement
             factor = self._walk(whole, factor)
@@ -79,6 +78,11 @@ class Automatic:
             snapshot = restriction.snapshot(local.measurement)
             self.whole = problem.certify(restriction.survey([snapshot])[0])
             self.newton.latest = None
+
+    def _crawls(self) -> bool:
+        """Whether the work so far would have paid for several steps of `Refinement`."""
+        spare = self.newton.spent / _CRAWL - _REFINEMENT
+        return spare > 0 and self.problem.convex and spare > self.restriction.newton_cost()
 
     def _walk(self, whole: Certificate, factor: float) -> float:
         """A multiple of h to solve for on the way, which keeps the support small.

@@ -52,7 +52,7 @@ class Outcome:
     def result(self, history: History) -> Result:
         certificate, oracle = self.certificate, self.problem.oracle
         return Result(
-            *self.problem.decode(certificate.measurement.point), certificate.fun, certificate.gap,
+            *self.problem.answer(certificate), certificate.fun, certificate.gap,
             certificate.residual, self.status, self.message, self.nit, history, self.method,
             oracle.names, oracle.round_trips(),
         )  # fmt: skip

@@ -46,12 +46,6 @@ class Factor(jit.Record):
         lookup[positions], lookup[_GONE] = np.arange(len(positions)), _GONE
         self.members[: self.count] = lookup[self.members[: self.count]]
 
-    def flattest(self, hessian: Array) -> float:
-        """The least share of a member's curvature that the members before it do not explain."""
-        rows = np.flatnonzero(self.members[: self.count] >= 0)
-        curvatures = hessian.diagonal()[self.members[rows]]
-        return float((self.upper.diagonal()[rows] ** 2 / curvatures).min(initial=1.0))
-
     def follow(self, hessian: Array, free: Array, bends: Array) -> bool:
         """Become the factor for `free`, in which members that stay come first and in order.
 

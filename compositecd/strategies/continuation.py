@@ -18,6 +18,7 @@ from compositecd.strategies.auto import Automatic
 from compositecd.strategies.base import Outcome, conclude
 from compositecd.strategies.fastest import Fastest, models_pay, strategy_for
 from compositecd.strategies.method import Method
+from compositecd.strategies.refinement import Refinement
 from compositecd.strategies.sweeps import NO_GUESS
 from compositecd.strategies.threshold import threshold
 
@@ -81,14 +82,18 @@ class Continuation:
             point = outcome.point
             yield k, outcome
 
-    def _alone(self, point: Array) -> Outcome:
+    def _alone(self, point: Array, unproved: Outcome | None = None) -> Outcome:
         """Solve on the data itself, with the penalty that is in use."""
-        self.monitor.begin_again()
-        self.source.use(self.problem.expansion, self.problem.terms, self.problem.factor)
-        strategy = strategy_for(
-            self.method, self.source, point, self.monitor, self.seed, summarise=False
-        )
-        return conclude(strategy, self.monitor)
+        source, monitor = self.source, self.monitor
+        monitor.begin_again(unproved.nit if unproved else 0)
+        source.use(self.problem.expansion, self.problem.terms, self.problem.factor)
+        if unproved is None or (
+            self.problem is not source and unproved.certificate.gap is not None
+        ):
+            strategy = strategy_for(self.method, source, point, monitor, self.seed, summarise=False)
+            return conclude(strategy, monitor)
+        outcome = conclude(Refinement(source, point, monitor), monitor)
+        return attrs.evolve(outcome, method=f"{unproved.method} + {outcome.method}")
 
     def _batched(self, strengths: list[float]) -> Iterator[tuple[int, Outcome]]:
         problem, monitor = self.problem, self.monitor
@@ -117,11 +122,11 @@ class Continuation:
                 if outcome is None:
                     waiting.append(stage)
                     continue
-                if not problem.trusts(outcome.certificate, monitor.tol) or (
-                    outcome.status is Status.STALLED and problem is not self.source
+                if outcome.status is Status.STALLED or not problem.trusts(
+                    outcome.certificate, monitor.tol
                 ):
                     self.use(stage.strength)
-                    outcome = self._alone(outcome.point)
+                    outcome = self._alone(outcome.point, outcome)
                 self._bound.pop(stage.strength, None)
                 yield stage.position, outcome
             known += [(stage.strength, stage.start) for stage in batch if stage.start is not None]
@@ -143,7 +148,7 @@ class Continuation:
         self.use(batch[-1].strength)
         outlook = _outlook(batch, known)
         auto.renew(outlook, _PULL)
-        snapshots, at, settled = [], None, []
+        snapshots, at = [], None
         trail = [(strength, whole.point[restriction.coordinates]) for strength, whole in known[-2:]]
         for stage in batch:
             self.use(stage.strength)
@@ -153,27 +158,25 @@ class Continuation:
             if stage.start is not None or at is None:
                 at = restriction.narrowed(stage.start or known[-1][1], 1e-12)
             guess = NO_GUESS if stage.start else _guess(trail, stage.strength)
-            stage.attempts, calm = stage.attempts + 1, False
+            stage.attempts += 1
             try:
                 if follows and auto.newton.repeats(at):
                     monitor.poll()
                     at = auto.newton.repeat(at, guess)
                 else:
                     at = auto.newton.minimise(at, 0.0, stage.attempts - 1, 0.0, guess).measurement
-                    calm = auto.newton.settled
             except Stop:
                 at, stage.attempts = auto.newton.latest or at, _ATTEMPTS
             stage.nit = monitor.nit
             trail = [*trail[-1:], (stage.strength, at.point)]
-            settled.append(calm)
             snapshots.append(restriction.snapshot(at))
         auto.newton.latest = None
         outcomes: list[Outcome | None] = []
-        for stage, whole, calm in zip(batch, restriction.survey(snapshots), settled, strict=True):
+        for stage, whole in zip(batch, restriction.survey(snapshots), strict=True):
             self.use(stage.strength)
             certificate = problem.confirmed(problem.certify(whole), monitor.tol)
             stage.start, monitor.nit = whole, stage.nit
-            met = certificate.distance(monitor.tol) <= 1 and (calm or certificate.gap is not None)
+            met = certificate.distance(monitor.tol) <= 1
             outcomes.append(Outcome.of(auto, certificate, monitor, None) if met else None)
         return outcomes
 

@@ -11,6 +11,7 @@ from compositecd.strategies.auto import Automatic
 from compositecd.strategies.base import Strategy
 from compositecd.strategies.method import Method
 from compositecd.strategies.named import Named
+from compositecd.strategies.refinement import Refinement
 from compositecd.updates.anderson import Anderson
 
 
@@ -31,7 +32,7 @@ def models_pay(problem: Problem) -> bool:
 
 
 class Fastest:
-    """Tries a summary of the data first where one pays, and the data itself if that is unsure."""
+    """Tries a summary of the data where one pays, then the data, and refines what is unproved."""
 
     def __init__(
         self,
@@ -44,35 +45,48 @@ class Fastest:
     ) -> None:
         self.source, self.monitor, self.seed = problem, monitor, seed
         monitor.count_epochs(problem.penalty.count)
-        summary = problem.summarised(1) if summarise else None
-        self.strategy = self._on(summary or problem, point)
+        self._first = ""
+        if problem.expansion.differentiable and problem.oracle.factorises_cheaply():
+            start = problem.point(None) if point is None else point
+            self.problem = problem
+            self.strategy: Strategy = Refinement(problem, start, monitor)
+        else:
+            summary = problem.summarised(1) if summarise else None
+            self.strategy = self._on(summary or problem, point)
 
     def _on(self, problem: Problem, point: Array | None) -> Strategy:
         self.problem = problem
         if models_pay(problem):
             return Automatic(problem, problem.measure(point), self.monitor, self.seed)
-        return strategy_for(
-            Method.of(None, None, Anderson()), problem, point, self.monitor, self.seed
-        )
+        point = problem.point(None) if point is None else point
+        method = Method.of(None, None, Anderson())
+        return Named(method, problem, point, self.monitor, self.seed, proves=False)
 
     @property
     def name(self) -> str:
-        name = self.strategy.name
+        name = self._first + self.strategy.name
         return name if name.startswith("auto") else f"auto: {name}"
 
     def run(self) -> Certificate:
-        if self.problem is not self.source:
+        tol = self.monitor.tol
+        while not isinstance(self.strategy, Refinement):
             try:
                 found = self.strategy.run()
-                if self.problem.trusts(found, self.monitor.tol):
-                    return found
             except Stop as stop:
                 if stop.status is not Status.STALLED:
                     raise
                 found = self.strategy.best()
-            self.strategy = self._on(
-                self.source, self.problem.oracle.expanded(found.measurement.point)
-            )
+            if self.problem.proves(found, tol) and self.problem.trusts(found, tol):
+                return found
+            point = self.problem.oracle.expanded(found.measurement.point)
+            if self.problem is self.source or found.gap is None:
+                self._first = f"{self.strategy.name} + "
+                self.strategy, self.problem = (
+                    Refinement(self.source, point, self.monitor),
+                    self.source,
+                )
+            else:
+                self.strategy = self._on(self.source, point)
         return self.strategy.run()
 
     def best(self) -> Certificate:

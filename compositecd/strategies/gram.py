@@ -21,7 +21,6 @@ CHEAP = 0.2 * OVERHEAD
 """A Hessian that costs less is not worth avoiding, or correcting."""
 _FRESH = 0.08  # The relative error to expect of a step with a new Hessian.
 _CORRECTIONS = 24  # The most that can be undone.
-_FLAT = 1e-4  # A rough Hessian cannot resolve a valley whose relative curvature is less.
 _KEPT = 0.98  # The share of a Cholesky factor that the next face is expected to keep.
 
 
@@ -138,18 +137,11 @@ class GramModel(Model):
             self.state, at.gradient, accuracy, self.monitor, cost, limit,
             price, self._finish_groups if self.penalty.grouped else self._finish,
         )  # fmt: skip
-        self.blurred = False
-        if accuracy.thorough and not self.penalty.grouped:
-            self.sweeps += max(self._finish(np.arange(size)), 0.0)
-            self.blurred = self._made > 0 and self.factor.flattest(self.hessian) < _FLAT
-            if self.blurred:
-                self.roughness = self.size = 0
         self.work = self.sweeps * cost
         return self.state.writable[:size].copy()
 
-    def _finish(self, moving: Array | None = None) -> float:
-        state = self.state
-        moving = self.sweeper.order[: self.sweeper.active] if moving is None else moving
+    def _finish(self) -> float:
+        state, moving = self.state, self.sweeper.order[: self.sweeper.active]
         if len(moving) > 64:  # The last coordinates are the cheapest to fix.
             moving = moving[np.argsort(-(state.x[moving] ** 2) * state.constants[moving])]
         factor = self.factor

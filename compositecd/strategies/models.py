@@ -31,8 +31,6 @@ class Model:
     work: float = 0.0
     """What the last `step` cost."""
     sweeps: float = 5.0
-    blurred = False
-    """Whether the last `step` was too rough to be `thorough`."""
     damping = FIRST_DAMPING
 
     def __init__(

@@ -3,15 +3,18 @@
 import math
 from typing import Any
 
+import attrs
 import numpy as np
 
 from compositecd.arrays import Array
 from compositecd.engine.certificate import Certificate
+from compositecd.engine.correction import plain
 from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.engine.run import Run
 from compositecd.strategies.method import Method
+from compositecd.strategies.refinement import Refinement
 from compositecd.strategies.threads import Synchronous
 
 DEFAULT_EPOCHS = 100_000
@@ -20,6 +23,8 @@ RUNAWAY = 1e12
 _HISTORY_SHARE = 0.1  # The selections between two records, as a share of all so far.
 _POSTPONEMENT = 16  # How many times the work may multiply without a check.
 _PATIENCE = 50  # In epochs.
+_SUSPICIOUS = 1e-3  # The residual under which to ask whether f has a minimiser.
+_SPARE = 0.01  # The share of `tol` that the bound on f* may take.
 
 Running = Run | Synchronous
 
@@ -30,11 +35,18 @@ def has_stalled(run: Running, progressed: int) -> bool:
 
 
 class Named:
-    """Runs a method, with checks spaced so that they cost a small share of the time."""
+    """Runs a method, with checks spaced so that they cost a small share of the time.
+
+    Where the gradient alone proves nothing, `Refinement` bounds f* once, on a copy of x. Without
+    `proves`, that is left to the caller.
+    """
 
     def __init__(
-        self, method: Method, problem: Problem, point: Array, monitor: Monitor, seed: Any
-    ) -> None:
+        self, method: Method, problem: Problem, point: Array, monitor: Monitor, seed: Any,
+        *, proves: bool = True,
+    ) -> None:  # fmt: skip
+        self.proves = proves
+        self._optimum: Certificate | None = None
         self.method, self.problem, self.monitor, self.seed = method, problem, monitor, seed
         self.name = method.name
         at = problem.oracle.origin()
@@ -53,8 +65,8 @@ class Named:
     def run(self) -> Certificate:
         monitor, certificate = self.monitor, self.first
         monitor.record(certificate.fun, certificate.distance(monitor.tol))
-        if monitor.tol > 0 and certificate.distance(monitor.tol) <= 1:
-            return certificate
+        if monitor.tol > 0 and (proof := self._proof(certificate)) is not None:
+            return proof
         start = self.method.start if self.method.threads == 1 else self.method.start_threads
         run = self.running = start(self.problem, self.first.measurement.point, self.seed)
         monitor.restart_clock()
@@ -67,13 +79,55 @@ class Named:
             certificate = self.problem.check(run.point(), monitor.tol)
             distance = certificate.distance(monitor.tol or 1.0)
             monitor.record(certificate.fun, distance)
-            if monitor.tol > 0 and distance <= 1:
-                return certificate
+            if monitor.tol > 0 and (proof := self._proof(certificate)) is not None:
+                return proof
             self._watch(run, certificate)
             if not (distance < 0.9 * before and run.guaranteed):
                 run.rebuild()
             if monitor.tol > 0:
                 growth = _growth(run, run.iteration - nit, before, distance)
+
+    def _proof(self, found: Certificate) -> Certificate | None:
+        problem, tol = self.problem, self.monitor.tol
+        if found.distance(tol) <= 1:
+            if not self.proves or problem.proves(found, tol):
+                return found
+            self._bound_optimum(found)
+            if problem.proves(found := self._against_optimum(found), tol):
+                return found
+        elif found.residual < _SUSPICIOUS and problem.may_recede(found):
+            self._bound_optimum(found)  # Coordinate steps would take for ever to run off.
+        return None
+
+    def _bound_optimum(self, found: Certificate) -> None:
+        if self._optimum is not None:
+            return
+        monitor = self.monitor
+        own = Monitor(_SPARE * monitor.tol, monitor.bar, max_time=monitor.max_time)
+        own.began = monitor.began
+        refinement = Refinement(self.problem, found.measurement.point, own)
+        try:
+            self._optimum = refinement.run()
+        except Stop as stop:
+            if stop.status is not Status.STALLED:
+                raise
+            own.tol = monitor.tol
+            self._optimum = refinement.run()
+
+    def _against_optimum(self, found: Certificate) -> Certificate:
+        problem, optimum = self.problem, self._optimum
+        taylor = optimum and problem.oracle.taylor(
+            problem.oracle.uncentred(found.measurement.point)
+        )
+        if optimum is None or taylor is None or not taylor.value < math.inf:
+            return found
+        own, error = plain(problem, taylor)
+        above, own.corrected = max(own.fun - optimum.fun, 0.0), True
+        if optimum.gap is None:
+            own.estimate = above + (optimum.estimate or 0.0)
+        else:
+            own.gap = above + error + optimum.gap
+        return attrs.evolve(own, measurement=found.measurement, residual=found.residual)
 
     def _approach(self, run: Running, growth: float) -> None:
         """Add `growth` times the work so far. Go on while f falls too fast for a check to pass."""
@@ -129,8 +183,8 @@ class Named:
         if monitor.tol == 0:
             return
         if not self.first.scale * monitor.tol < now.scale < self.first.scale / monitor.tol:
-            if self.problem.escape(now) is not None:
-                raise Stop(Status.NO_MINIMISER, "")
+            if (escape := self.problem.escape(now)) is not None:
+                raise Stop(Status.NO_MINIMISER, escape)
         if has_stalled(run, self._progressed):
             if now is not self.lowest:
                 reason = f"{rule} keeps f above its best value; shorten its step"
@@ -144,10 +198,11 @@ class Named:
             )
 
     def best(self) -> Certificate:
-        if self.running is None:
-            return self.lowest
-        now = self.problem.check(self.running.point(), self.monitor.tol)
-        return now if now.fun <= self.lowest.fun + 16 * self.lowest.rounding else self.lowest
+        found, tol = self.lowest, self.monitor.tol
+        if self.running is not None:
+            now = self.problem.check(self.running.point(), tol)
+            found = now if now.fun <= found.fun + 16 * found.rounding else found
+        return found if self.problem.proves(found, tol) else self._against_optimum(found)
 
 
 def _epoch_after(run: Running, selections: float) -> int:

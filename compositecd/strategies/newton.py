@@ -45,8 +45,8 @@ class Newton:
         self.secant = SecantModel(*parts, convex=problem.penalty_convex)
         self.model: Model = self.secant if restriction.opaque else self.gram
         self.damping = FIRST_DAMPING
-        self.settled = True
-        """Whether the last step gained far less than `tol`, which a small residual cannot show."""
+        self.spent = 0.0
+        """The work of all steps on a model with a Hessian."""
         self.latest: Measurement | None = None
         """Where `minimise` has stepped to, if it has."""
         self._needed = math.inf
@@ -123,30 +123,25 @@ class Newton:
         remaining = max(now.remaining(tol) / margin, _LEAST_GAIN * forced)
         guess, self._needed = NO_GUESS if guess is None else guess, remaining
         for _ in range(_LONGEST):
-            if self.done(now, remaining) or (now.residual < goal and spare <= 0):
+            if remaining <= 1 or (now.residual < goal and spare <= 0):
                 break
             monitor.poll()
             wanted = min(remaining, now.residual / goal) if goal else remaining
-            thorough = now.gap is None and now.residual**2 < min(tol, 1e-4) and self.problem.convex
-            then = self._step(now, wanted, remaining, spare, guess, thorough)
-            spare -= self.model.work + self.restriction.pass_cost + OVERHEAD
+            then = self._step(now, wanted, remaining, spare, guess)
+            work = self.model.work + self.restriction.pass_cost + OVERHEAD
+            spare, self.spent = spare - work, self.spent + work * (self.model is not self.secant)
             idle, guess = idle + 1, NO_GUESS
             if then is None:
-                self.settled = True
                 now = self._judge(self.restriction.measure(now.measurement.point))
             else:
                 remaining, gain = then.remaining(tol) / margin, now.fun - then.fun
                 self.model.learn(now.measurement, then.measurement, remaining)
-                searched = (thorough and not self.model.blurred) or not self.problem.convex
-                self.settled = then.residual**2 <= 1e-16 * tol or (
-                    searched and gain <= 0.1 * tol * then.scale + then.rounding
-                )
                 if then.residual < 0.9 * closest or gain > 1e-9 * then.scale + then.rounding:
                     closest, idle = min(then.residual, closest), 0
                 slow = slow + 1 if then.residual > 0.7 * now.residual else 0
                 now, self.latest = then, then.measurement
                 self._report(now)
-            if idle >= _PATIENCE or (idle and self.done(now, now.distance(tol))):
+            if idle >= _PATIENCE or (idle and now.distance(tol) <= 1):
                 break
             if slow >= 4 or idle >= 2:
                 slow = 0
@@ -169,9 +164,6 @@ class Newton:
     def _judge(self, at: Measurement) -> Certificate:
         return self.problem.certify(at, self.penalty, self._gap_below)
 
-    def done(self, certificate: Certificate, distance: float) -> bool:
-        return distance <= 1 and (certificate.gap is not None or self.settled)
-
     def _report(self, now: Certificate) -> None:
         monitor = self.monitor
         if self.penalty.factor == self.problem.factor:
@@ -181,9 +173,8 @@ class Newton:
                 monitor.notify(*self.problem.decode(point), now.fun + self.offset)
 
     def _step(
-        self, now: Certificate, wanted: float, remaining: float, spare: float, guess: Array,
-        thorough: bool,
-    ) -> Certificate | None:  # fmt: skip
+        self, now: Certificate, wanted: float, remaining: float, spare: float, guess: Array
+    ) -> Certificate | None:
         """Try to shrink the residual by the factor `wanted`, or by `remaining` if that is cheap."""
         at, restriction = now.measurement, self.restriction
         limit = self._choose(at)
@@ -193,7 +184,7 @@ class Newton:
         if not restriction.constant:  # The model's own error is about the residual.
             tight = max(tight, 0.2 * now.residual)
         spare = _SPARE * (restriction.pass_cost + OVERHEAD) + max(spare, 0.0)
-        accuracy = Accuracy(loose, min(tight, loose), spare, guess, thorough)
+        accuracy = Accuracy(loose, min(tight, loose), spare, guess)
         try:
             target = self.model.step(at, accuracy, limit)
         except NotFinite:

@@ -9,7 +9,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, Index
-from compositecd.blocks import combine, inner, peek, stride
+from compositecd.blocks import bounded, combine, inner, peek, stride
 from compositecd.engine.loop import FOREVER, iterate
 from compositecd.engine.monitor import Monitor
 from compositecd.engine.state import State
@@ -36,8 +36,6 @@ class Accuracy:
     spare: float
     guess: Array = NO_GUESS
     """Where the minimiser may be."""
-    thorough: bool = False
-    """Whether to search flat valleys too, in which short steps prove nothing."""
 
 
 @jit.record
@@ -71,7 +69,8 @@ class Sweeper(jit.Record):
         return state.penalty.unit(self.order[self.position])
 
     def apply(self, state: State, i: Index) -> None:
-        here, constant, partial = peek(state.writable, i), self._bend(state, i), state.partial(i)
+        here, partial = peek(state.writable, i), state.partial(i)
+        constant = bounded(self._bend(state, i), here, partial)
         there = state.prox(combine(here, -1.0 / constant, partial), 1.0 / constant, i)
         size = constant * stride(here, there, partial)[0]
         state.set(i, there)
@@ -94,7 +93,8 @@ class Sweeper(jit.Record):
         self.active, self.first, self.rounding = 0, 0.0, 0.0
         for u in range(state.penalty.count):
             i = state.penalty.unit(u)
-            here, constant, slope = peek(state.writable, i), self._bend(state, i), peek(gradient, i)
+            here, slope = peek(state.writable, i), peek(gradient, i)
+            constant = bounded(self._bend(state, i), here, slope)
             there = state.prox(combine(here, -1.0 / constant, slope), 1.0 / constant, i)
             square = stride(here, there, slope)[0]
             self.first = max(self.first, constant * square)

@@ -8,10 +8,9 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array
-from compositecd.blocks import combine, norm, put, take
+from compositecd.blocks import bounded, combine, norm, put, take
 from compositecd.engine.certificate import constant
 from compositecd.engine.problem import Problem
-from compositecd.engine.state import LEAST_CONSTANT
 from compositecd.smooth.oracle import Measurement
 
 _HUGE = 1e120
@@ -67,8 +66,9 @@ def _step(
     largest = 0.0
     for u in range(penalty.count):
         i = penalty.unit(u)
-        bend = max(curvature * constant(squares, i), LEAST_CONSTANT)
-        end = penalty.prox(combine(take(x, i), -1.0 / bend, take(gradient, i)), 1.0 / bend, i)
+        here, slope = take(x, i), take(gradient, i)
+        bend = bounded(curvature * constant(squares, i), here, slope)
+        end = penalty.prox(combine(here, -1.0 / bend, slope), 1.0 / bend, i)
         put(out, i, end)
         largest = max(largest, bend * norm(combine(end, -1.0, take(other, i))))
     return largest

@@ -7,10 +7,9 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array
-from compositecd.blocks import inner, norm, peek, times
+from compositecd.blocks import bounded, inner, norm, peek, times
 from compositecd.engine.certificate import constant, rests
 from compositecd.engine.problem import Problem
-from compositecd.engine.state import LEAST_CONSTANT
 from compositecd.smooth.oracle import Measurement, Restriction
 from compositecd.strategies.models import GRAM_LIMIT
 
@@ -117,8 +116,9 @@ def _score(
     i = penalty.unit(u)
     if norm(peek(x, i)) != 0.0 or penalty.is_intercept(i):
         return math.inf
-    bend = max(curvature * constant(squares, i), LEAST_CONSTANT)
-    there = penalty.prox(times(peek(gradient, i), -pull / bend), 1.0 / bend, i)
+    slope = peek(gradient, i)
+    bend = bounded(curvature * constant(squares, i), peek(x, i), slope)
+    there = penalty.prox(times(slope, -pull / bend), 1.0 / bend, i)
     return min(bend * inner(there, there), 1e300)
 
 
@@ -130,7 +130,7 @@ def _rank(
     x, gradient, squares = jit.borrow(x), jit.borrow(gradient), jit.borrow(squares)
     count = support = 0
     for u in range(penalty.count):
-        if rests(penalty, x, gradient, squares, curvature, pull, u):
+        if rests(penalty, x, gradient, squares, curvature, pull, 0.0, u):
             continue
         score = _score(penalty, u, x, gradient, squares, curvature, pull)
         support += score == math.inf

@@ -6,11 +6,14 @@ import attrs
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array, brief
+from compositecd.arrays import EPSILON, Array, brief
+from compositecd.matrices import compensated
+from compositecd.matrices.compensated import HIGH, LOW, SIZE
 from compositecd.matrices.examples import Examples
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.cache import Cache
-from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
+from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start, summing_error
+from compositecd.smooth.taylor.base import DENSE_LIMIT, ROUNDING, Taylor, rcond
 from compositecd.workers import Workers
 
 _NOTHING = np.empty(0)
@@ -44,7 +47,7 @@ class HingeDual(Prepared):
 
 
 class DualOracle(Oracle):
-    convex = quadratic = True
+    convex = quadratic = cancels = True
     max_curvature = 1.0
 
     def __init__(self, dual: HingeDual, workers: Workers) -> None:
@@ -55,6 +58,11 @@ class DualOracle(Oracle):
         self.constant, self.floor = -float(base.sum()), -float(np.mean(dual.ceiling)) * dual.size
         self.base = self.examples.combination(self.rows, base * dual.y, workers)
         """w at x = 0."""
+        self.flipped_sum = base * dual.y
+        self.precision = summing_error(dual.size, self.examples.width)
+
+    def taylor(self, point: Array) -> "DualTaylor":
+        return DualTaylor(self, point)
 
     def evaluate(self, rows: Array, signs: Array, slopes: Array, x: Array) -> "_Measured":
         w = self.base + self.examples.combination(rows, signs * x, self.workers)
@@ -78,6 +86,45 @@ class DualOracle(Oracle):
 
     def restriction(self) -> Restriction:
         return _DualRestriction(self)
+
+
+class DualTaylor(Taylor):
+    quadratic = True
+
+    def __init__(self, oracle: DualOracle, point: Array) -> None:
+        self.oracle, self.point = oracle, point
+        examples, workers, signs = oracle.examples, oracle.workers, oracle.signs
+        parts = (
+            examples.exact_combination(v, workers) for v in (oracle.flipped_sum, signs * point)
+        )
+        self.w = compensated.added(*parts)[HIGH]
+        z = examples.exact_times(self.w, workers)
+        z[: LOW + 1] *= signs
+        sums = compensated.added(z, compensated.exactly(oracle.slopes))
+        square, alphas = 0.5 * float(self.w @ self.w), oracle.slopes * point
+        self.value = square + (oracle.constant + float(alphas.sum()))
+        self.error = ROUNDING * (square + abs(oracle.constant) + float(np.abs(alphas).sum()))
+        self.gradient, self.diagonal = sums[HIGH], examples.squares
+        self.errors = (
+            2 * EPSILON * np.abs(self.gradient) + (len(self.w) * EPSILON) ** 2 * sums[SIZE]
+        )
+        least = rcond(len(point), len(self.w))
+        self.noise = least**2 * self.diagonal
+        self.slack = least * (1.0 + np.sqrt(2 * square * self.diagonal))
+
+    def gram(self, some: Array) -> Any:
+        if len(some) > DENSE_LIMIT:
+            return None
+        gram = np.zeros((len(some), len(some)))
+        self.oracle.examples.add_gram(some, self.oracle.signs[some], 0, gram)
+        return gram
+
+    def times(self, some: Array, V: Array, rows: Array) -> Array:
+        examples, signs = self.oracle.examples, self.oracle.signs
+        X, V = examples.matrix.array(), signs[some, None] * V
+        w = X[:, some] @ V
+        product = (X if len(rows) == len(signs) else X[:, rows]).T @ w
+        return signs[rows, None] * (product + examples.bias**2 * V.sum(axis=0))  # type: ignore[no-any-return]
 
 
 @attrs.define(eq=False)

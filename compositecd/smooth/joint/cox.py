@@ -11,13 +11,13 @@ from compositecd.arrays import Array, brief
 from compositecd.matrices.design import Design
 from compositecd.matrices.outputs import subset
 from compositecd.smooth.cache import Cache
-from compositecd.smooth.joint import divergence
 from compositecd.smooth.joint.base import JointLoss, JointOracle, label_codes
 from compositecd.smooth.joint.contrasts import CoxRestriction
-from compositecd.smooth.joint.risk import RiskSets
+from compositecd.smooth.joint.risk import CoxDatafit, RiskSets
 from compositecd.smooth.joint.survival import times_and_statuses
 from compositecd.smooth.linear.data import Data
 from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
+from compositecd.smooth.taylor.datafits import Datafit
 from compositecd.workers import Workers
 
 _NOTHING = np.empty(0)
@@ -66,7 +66,7 @@ class Cox(JointLoss):
 class CoxOracle(JointOracle):
     """The loss ignores a shift in z, so the columns are centred though there is no intercept."""
 
-    convex = True
+    convex, datafit_kind = True, CoxDatafit
 
     def __init__(self, data: Data, loss: Cox, workers: Workers) -> None:
         self.event_count = int(np.count_nonzero(data.y[1] * data.weights))
@@ -135,25 +135,8 @@ class CoxOracle(JointOracle):
     def restriction(self) -> Restriction:
         return CoxRestriction(self)
 
-    def _hessian(self, point: Array, coordinates: Array) -> Array:
-        restriction, hessian = CoxRestriction(self), np.zeros((len(coordinates),) * 2)
-        restriction.use(subset(self.table.design, coordinates), coordinates)
-        restriction.reweigh(self.predict(point), 0.0)
-        restriction.add_hessian(0, hessian, 0)
-        return hessian
-
-    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
-        risk = self.risk.copy()
-        for ray in divergence.rays(self._hessian, point, rising, falling):
-            self.table.design.predict(np.append(ray, 0.0), _NOTHING, 0, self.count, risk.z)
-            margins = np.zeros((len(risk.order), 2))
-            risk.margins(margins)
-            if divergence.falls(margins, float(np.abs(margins).max())):
-                return (
-                    "some combination of the columns is never lower at an event than for the "
-                    "others at risk, so the loss keeps falling as its coefficients grow"
-                )
-        return None
+    def datafit(self, high: Array, low: Array) -> Datafit:
+        return CoxDatafit(self.risk.copy(), high[0], low[0])
 
 
 @jit.record

@@ -8,12 +8,12 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, numeric
-from compositecd.smooth.joint import divergence
 from compositecd.smooth.joint.base import JointLoss, label_codes
-from compositecd.smooth.joint.outputs import OutputsOracle, OutputsRestriction
-from compositecd.smooth.joint.softmax import Softmax
+from compositecd.smooth.joint.outputs import OutputsOracle
+from compositecd.smooth.joint.softmax import Softmax, SoftmaxDatafit
 from compositecd.smooth.linear.data import Data
 from compositecd.smooth.oracle import Oracle
+from compositecd.smooth.taylor.datafits import Datafit
 from compositecd.workers import Workers
 
 _MOST_CLASSES = 2000
@@ -65,6 +65,7 @@ def _from_indicators(y: Array) -> Array:
 class _MultinomialOracle(OutputsOracle):
     rows: Softmax
     convex, floor, max_curvature = True, 0.0, 0.25
+    datafit_kind = SoftmaxDatafit
 
     def __init__(self, data: Data, workers: Workers) -> None:
         super().__init__(data, workers)
@@ -101,19 +102,17 @@ class _MultinomialOracle(OutputsOracle):
 
     def decode(self, point: Array) -> tuple[Array, Any]:
         x, intercept = super().decode(point)
-        return x, intercept - intercept.mean() if self.intercepts else intercept
+        return x, self.reported(intercept) if self.intercepts else intercept
+
+    def reported(self, intercepts: Array) -> Any:
+        return intercepts - intercepts.mean()
 
     def curvatures(self, least: float) -> tuple[Array, Array]:
         chance = self.rows.chance + least
         return chance * self.data.weights, chance * (1.0 / (1.0 + self.width * least))
 
-    def _hessian(self, point: Array, coordinates: Array) -> Array:
-        self.predict(point)
-        restriction, hessian = OutputsRestriction(self), np.zeros((len(coordinates),) * 2)
-        restriction.use(self.pairs(coordinates), coordinates)
-        restriction.c, restriction.s = self.curvatures(0.0)
-        restriction.add_hessian(0, hessian, 0)
-        return hessian
+    def datafit(self, high: Array, low: Array) -> Datafit:
+        return SoftmaxDatafit(self.data.y, self.data.weights, high, low)
 
     def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
         if self.intercepts and not self.shares.all():
@@ -121,21 +120,7 @@ class _MultinomialOracle(OutputsOracle):
                 f"class number {self.shares.argmin()} has no weight, so the loss falls forever "
                 "with its intercept"
             )
-        counted = np.flatnonzero(self.data.weights)
-        for ray in divergence.rays(self._hessian, point, rising, falling):
-            self.predict(ray)
-            z = (self.rows.z - self.offset if len(self.offset) else self.rows.z)[:, counted]
-            margins = z[self.data.y[counted], np.arange(len(counted))] - z
-            if divergence.falls(margins, float(np.abs(margins).max())):
-                if np.count_nonzero(margins > 1e-7 * margins.max()) == margins[1:].size:
-                    return (
-                        "the classes are linearly separable, so the loss falls forever as x grows"
-                    )
-                return (
-                    "some classes or rows can be separated from the rest, so the loss keeps "
-                    "falling as some coefficients grow without limit"
-                )
-        return None
+        return super().escape(point, rising, falling)
 
 
 @jit.kernel

@@ -12,6 +12,8 @@ from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.matrices.design import Design
 from compositecd.matrices.outputs import gather
+from compositecd.smooth.taylor.base import Recession
+from compositecd.smooth.taylor.datafits import Datafit
 
 _DECAY, _BEFORE, _JOINING, _OWN, _STEP, _LATER = range(6)
 _GAP, _NEW, _MERGE, _BLEND = range(4)
@@ -191,23 +193,29 @@ class RiskSets(jit.Record):
             one[-1], two[-1] = batch - mean, other_batch - other_mean
 
     @jit.kernel
-    def margins(self, out: Array) -> None:
-        """For each event, how far its z is above the others at risk: the least, and the most."""
-        top, bottom = -math.inf, math.inf
-        for b in range(len(self.events)):
-            if self.opens[b]:
-                top, bottom = -math.inf, math.inf
-            for i in self._span(b):
-                top, bottom = max(top, self.z[self.order[i]]), min(bottom, self.z[self.order[i]])
-            for i in range(self.starts[b], self.starts[b + 1] if self.events[b] > 0.0 else 0):
-                out[i, 0], out[i, 1] = self.z[self.order[i]] - top, self.z[self.order[i]] - bottom
+    def hessian_times(self, steps: Array, c: Array, dz: Array) -> None:
+        """Replace each row of dz by Lᵀ diag(c) L times it."""
+        order, u = self.order, np.empty(len(self.order))
+        for v in dz:
+            mean = batch = 0.0
+            for i in range(len(order)):
+                u[i], mean, batch = _advance(steps[i], v[order[i]], mean, batch)
+            batch = c[-1] * (batch - mean)
+            mean, v[:] = -batch, 0.0
+            for i in range(len(order) - 1, -1, -1):
+                step, own = steps[i], c[i] * u[i]
+                v[order[i]] = step[_NEW] * own + step[_BLEND] * batch
+                batch = (1.0 - step[_BLEND]) * batch + step[_MERGE] * mean
+                batch += (step[_GAP] - step[_NEW]) * own
+                mean = (1.0 - step[_MERGE]) * mean - step[_GAP] * own
 
 
 def _advance(step: Array, entry: float, mean: float, batch: float) -> tuple[float, float, float]:
     """A contrast, and the new means of the risk set and of the batch that is joining it."""
-    gap, new = batch - mean, entry - batch
-    contrast = step[_GAP] * gap + step[_NEW] * new
-    return contrast, mean + step[_MERGE] * gap, batch + step[_BLEND] * new
+    contrast = step[_GAP] * (batch - mean) + step[_NEW] * (entry - batch)
+    # Written so that a huge entry with no weight leaves no trace in the means.
+    mean = (1.0 - step[_MERGE]) * mean + step[_MERGE] * batch
+    return contrast, mean, (1.0 - step[_BLEND]) * batch + step[_BLEND] * entry
 
 
 @jit.kernel
@@ -229,3 +237,57 @@ def _batch(time: Array, status: Array, strata: Array, order: Array, starts: Arra
             count, low = count + 1, high
     starts[count] = len(order)
     return count
+
+
+class CoxDatafit(Datafit):
+    def __init__(self, risk: RiskSets, high: Array, low: Array) -> None:
+        self.risk, order, count = risk, risk.order.astype(int), len(risk.order)
+        risk.z[:] = (high - np.quantile(high[order], 0.5, method="lower")) + low
+        self.value, diagonal = risk.score()[0], np.zeros(len(high))
+        risk.expected(diagonal)
+        # For a lone event that outweighs its risk set, hazard/total − 1 would be all rounding.
+        lone = np.flatnonzero((np.diff(risk.starts) == 1) & (risk.events > 0))
+        sums, first = risk.sums[lone].T, risk.starts[lone]
+        later = risk.hazards[first] * sums[_LATER] / count
+        others = risk.events[lone] * sums[_BEFORE] / (sums[_BEFORE] + sums[_JOINING]) / count
+        risk.pull[order[first]] = later - others
+        diagonal[order[first]] = later + others * sums[_JOINING] / (sums[_BEFORE] + sums[_JOINING])
+        self.derivative, self.diagonal = risk.pull[None], diagonal[None]
+        self.size = math.sqrt(count) / 8 * (abs(self.value) + float(risk.events.sum()) / count)
+        self.size += float(diagonal @ np.abs(risk.z))
+        self._steps, self._c = np.empty((count, 4)), np.empty(count + 1)
+        risk.factorise(self._steps, self._c)
+
+    def times(self, dz: Array) -> Array:
+        products = np.array(dz[0].T, order="C")
+        self.risk.hessian_times(self._steps, self._c, products)
+        return products.T[None]
+
+    def squares(self) -> None:
+        return None
+
+    def admits(self, dz: Array) -> bool:
+        # Each risk set is a softmax, whose new probabilities then stay positive.
+        moved = dz[self.diagonal > 0]
+        return not len(moved) or bool(np.ptp(moved) < 0.5)
+
+    def orders(self) -> tuple[Array, Array]:
+        """Each row is under the next event in `order`, and level with any that it is tied with."""
+        risk, order = self.risk, self.risk.order.astype(int)
+        sizes, events = np.diff(risk.starts), np.flatnonzero(risk.events)
+        batch, strata = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(risk.opens)
+        heads = np.zeros(len(order), bool)
+        heads[risk.starts[events]] = True
+        after = events.searchsorted(batch + heads)
+        above = events[np.minimum(after, len(events) - 1)]
+        rows = np.flatnonzero((after < len(events)) & (strata[above] == strata[batch]))
+        upper, lower = order[risk.starts[above[rows]]], order[rows]
+        tied = above[rows] == batch[rows]
+        return np.append(upper, lower[tied]), np.append(lower, upper[tied])
+
+    @staticmethod
+    def explain(found: Recession, direction: Array) -> str:
+        return (
+            "some combination of the columns is never lower at an event than for the others at "
+            "risk, so the loss keeps falling as its coefficients grow"
+        )

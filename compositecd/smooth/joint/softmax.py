@@ -1,12 +1,15 @@
 """The multinomial loss over all rows. Arrays have a row for each class."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.matrices.sparse import summed
+from compositecd.smooth.taylor.base import Recession
+from compositecd.smooth.taylor.datafits import SEPARABLE, Datafit
 
 _BLOCK = 512  # Rows, whose scores stay in cache.
 
@@ -65,6 +68,10 @@ class Softmax(jit.Record):
                 # Unlike p − 1, the other classes' share is exact when it is tiny.
                 pull[k, r] = weights[r] * top[r] * (odds if y[r] != k else -others)
 
+    @jit.kernel
+    def rescore(self) -> None:
+        self._rescore(0, len(self.y))
+
     def score(self, tally: Array, low: int, high: int) -> None:
         """Add to each class's row of `tally`: its sums of `pull`, loss and squared derivative."""
         pull, classes = self.pull, len(self.z)
@@ -115,3 +122,51 @@ class Softmax(jit.Record):
     def bound(self, k: int, other: int) -> float:
         """Böhning's bound on the Hessian, in units of ¼."""
         return 2.0 * ((k == other) - 1.0 / len(self.z))
+
+
+class SoftmaxDatafit(Datafit):
+    def __init__(self, y: Array, weights: Array, high: Array, low: Array) -> None:
+        self.y, self.weights, self._rows = y, weights, np.arange(len(y))
+        self._top = high.argmax(axis=0), self._rows
+        rows = Softmax.of(y, weights, high[:0], len(high))
+        rows.z[:] = (high - high[self._top]) + (low - low[self._top])
+        rows.rescore()
+        self.chance, self.derivative = rows.chance * (weights > 0), rows.pull
+        self.value = float(rows.losses.sum())
+        self.size = self.value + float(np.abs(rows.pull * rows.z).sum())
+        others = 1.0 - self.chance
+        others[self._top] = np.where(rows.z < 0, self.chance, 0.0).sum(axis=0)
+        others[self._top] = np.maximum(others[self._top], 1.0 - self.chance[self._top])
+        self.diagonal = weights * self.chance * others
+
+    def _centred(self, dz: Array) -> Array:
+        """dz less its mean. Starting from the likeliest class, nothing cancels."""
+        dz = dz - dz[self._top]
+        return dz - (self.chance[:, :, None] * dz).sum(axis=0)  # type: ignore[no-any-return]
+
+    def times(self, dz: Array) -> Array:
+        return (self.weights * self.chance)[:, :, None] * self._centred(dz)  # type: ignore[no-any-return]
+
+    def squares(self) -> Iterator[tuple[int, int, Array]]:
+        for k, chance in enumerate(self.chance):
+            for other in range(k):
+                yield k, other, self.weights * chance * self.chance[other]
+
+    def admits(self, dz: Array) -> bool:
+        # The new probabilities stay positive, and their divergence is at most their χ².
+        return bool((self._centred(dz[:, :, None])[:, :, 0] > -0.5)[self.chance > 0].all())
+
+    def orders(self) -> tuple[Array, Array]:
+        classes, rows = np.nonzero((np.arange(len(self.chance))[:, None] != self.y) * self.weights)
+        return self.y[rows] * len(self.y) + rows, classes * len(self.y) + rows
+
+    @staticmethod
+    def explain(found: Recession, direction: Array) -> str:
+        return (
+            SEPARABLE
+            if not found.flat
+            else (
+                "some classes or rows can be separated from the rest, so the loss keeps falling as "
+                "some coefficients grow without limit"
+            )
+        )

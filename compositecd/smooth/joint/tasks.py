@@ -8,7 +8,6 @@ from compositecd import jit
 from compositecd.arrays import Array, read_only
 from compositecd.smooth.joint.caches import SharedGram
 from compositecd.smooth.joint.outputs import OutputsOracle, OutputsRestriction
-from compositecd.smooth.linear import separation
 from compositecd.smooth.linear.data import Data
 from compositecd.smooth.linear.rows import Rows, balance
 from compositecd.smooth.losses import search
@@ -153,18 +152,6 @@ class TasksOracle(OutputsOracle):
 
     def restriction(self) -> Restriction:
         return _SquaresRestriction(self) if self.quadratic else super().restriction()
-
-    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
-        if self.quadratic or not self.convex:
-            return None
-        self.predict(point)
-        data, rows = self.data, self.rows
-        for k in range(self.width):
-            own = Rows(self.loss, data.y[k], data.weights, data.offset, rows.z[k], rows.pull[k])
-            x, up, down = (each[k :: self.width].copy() for each in (point, rising, falling))
-            if reason := separation.explain(self.table, own, x, up <= 0, down <= 0):
-                return f"in column {k} of y, {reason}"
-        return None
 
 
 class _SquaresRestriction(OutputsRestriction):

@@ -1,20 +1,32 @@
 """The coordinates of a linear model, whatever its loss."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from compositecd.arrays import Array
-from compositecd.matrices.base import Columns
+from compositecd.matrices import ingest
+from compositecd.matrices.base import Columns, Matrix
 from compositecd.matrices.design import Design
+from compositecd.matrices.outliers import have_outliers, worst_outlier
 from compositecd.matrices.table import Table
 from compositecd.smooth.linear.data import Data
-from compositecd.smooth.oracle import Oracle
+from compositecd.smooth.oracle import Oracle, summing_error
+from compositecd.smooth.taylor.base import Taylor
+from compositecd.smooth.taylor.datafits import Datafit, RowLosses
+from compositecd.smooth.taylor.linear import Block, LinearTaylor, Query
+from compositecd.smooth.taylor.recession import from_point
+
+_MOST_SUSPECTS = 200  # The widest columns are searched for an outlying cell.
 
 
 class TableOracle(Oracle):
     """Points have centred columns, so their intercept is the prediction at the mean row."""
+
+    datafit_kind: type[Datafit] = RowLosses
 
     def attach(self, data: Data, table: Table) -> None:
         self.data, self.table = data, table
@@ -22,6 +34,53 @@ class TableOracle(Oracle):
         self.intercepts, self.names = data.intercept * self.width, data.names
         if data.standardize:
             self.scale = np.repeat(1.0 / table.design.columns.scale[: self.shape[0]], self.width)
+        self.recedes = self.convex and not self.quadratic
+        # Sparse and batched products are centred afterwards, so far as that cancels few digits.
+        cancelled = min(table.eccentricity, 9.0 if table.design.matrix.dense else 101.0)
+        self.precision = cancelled * summing_error(*data.X.shape)
+        self.decoding_error = summing_error() * table.eccentricity
+
+    def datafit(self, high: Array, low: Array) -> Datafit:
+        """The loss at z = high + low."""
+        return RowLosses(self.loss, self.data.y, self.data.weights, high, low)  # type: ignore[attr-defined]
+
+    @functools.cached_property
+    def _raw(self) -> Matrix:
+        """X's own entries."""
+        return (
+            ingest.repaired(self.data.X) if np.any(self.table.removed) else self.table.design.matrix
+        )
+
+    def taylor(self, point: Array) -> Taylor:
+        def blocks(x: Array) -> Callable[[Query], Any]:
+            block = Block(self._raw, x, self.data.offset, self.datafit, self.table.workers)
+            return lambda query: query.ask(block)
+
+        return LinearTaylor(self, point, blocks, self.datafit_kind)
+
+    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
+        if not self.recedes:
+            return None
+        return from_point(self.taylor(self.uncentred(point)), self.intercepts, rising, falling)
+
+    def evenly_scaled(self, point: Array) -> bool:
+        if self.quadratic:  # Each row has the same curvature wherever x is.
+            return True
+        used = point.reshape(-1, self.width)[: self.shape[0]].any(axis=1)
+        new = np.flatnonzero(used & self._unchecked)
+        if len(new) and have_outliers(self._raw.array(), new, self.table.spread[new]):
+            return False
+        self._unchecked[new] = False
+        return True
+
+    @functools.cached_property
+    def _unchecked(self) -> Array:
+        return np.ones(self.shape[0], bool)
+
+    def outlier(self) -> tuple[int, int, float] | None:
+        X, spread = self._raw.array(), self.table.spread
+        suspects = np.arange(self.shape[0])
+        return worst_outlier(X, suspects[np.argsort(-spread[suspects])[:_MOST_SUSPECTS]])
 
     def repetition(self) -> float:
         return self.data.observations / len(self.data.weights)

@@ -9,7 +9,6 @@ import numpy as np
 from compositecd.arrays import EPSILON, Array, read_only
 from compositecd.matrices.design import Design
 from compositecd.matrices.table import Table
-from compositecd.smooth.linear import separation
 from compositecd.smooth.linear.caches import LossCache, SquaresCache
 from compositecd.smooth.linear.data import Data
 from compositecd.smooth.linear.resident import ResidentOracle, Snapshot
@@ -183,12 +182,6 @@ class LinearOracle(ResidentOracle):
 
     def compressed(self, solves: int) -> Oracle | None:
         return summarise(self, self._origin, solves) if self.quadratic else None
-
-    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
-        if self.quadratic or not self.convex:
-            return None
-        self._predict(point)
-        return separation.explain(self.table, self.rows, point, rising <= 0, falling <= 0)
 
 
 def measured(

@@ -1,10 +1,12 @@
 """Tall least squares from its Gram matrix, after which no step reads the data again."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from compositecd.arrays import EPSILON, Array, read_only
+from compositecd.factorization import factorised
 from compositecd.matrices.symmetric import DenseSymmetric
 from compositecd.smooth.linear.chart import TableOracle
 from compositecd.smooth.oracle import Measurement, Oracle
@@ -39,8 +41,22 @@ class Summary(QuadraticOracle):
         self.source, self.tail = source, origin.point[gram.size :]
         self.convex, self.floor = True, source.floor
         self.scale, self.names = source.scale, source.names
+        self.precision, self.decoding_error = source.precision, source.decoding_error
         # What remains of the intercept's own error, which is rounding.
         self.error = origin.imbalance * origin.energy
+
+    @functools.cached_property
+    def moduli(self) -> Array | None:
+        """From the factor's inverse, less what rounding can have added to the Gram matrix."""
+        varied = self.squares > 0
+        factor = factorised(self.matrix.array()[np.ix_(varied, varied)])
+        if factor is None or len(factor.dependent) or not factor.largest:
+            return None
+        return (factor.largest**-2 - self.precision * self.size) * self.squares
+
+    @functools.cached_property
+    def baseline(self) -> float:
+        return self.source.baseline
 
     def energy(self, value: float, first: float, second: float) -> float:
         return max(value - self.floor, 0.0)

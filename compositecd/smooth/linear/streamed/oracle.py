@@ -9,19 +9,23 @@ import attrs
 import numpy as np
 
 from compositecd.arrays import Array, read_only
+from compositecd.matrices.chunks import Chunks
 from compositecd.matrices.symmetric import DenseSymmetric
 from compositecd.smooth.linear import summary
 from compositecd.smooth.linear.oracle import measured
 from compositecd.smooth.linear.rows import imbalance
-from compositecd.smooth.linear.streamed import escape
 from compositecd.smooth.linear.streamed.costs import Costs
 from compositecd.smooth.linear.streamed.inputs import Inputs, inspect
 from compositecd.smooth.linear.streamed.moments import Describe
-from compositecd.smooth.linear.streamed.passes import Hessian, Measure, Point, Sample, Scoring
+from compositecd.smooth.linear.streamed.passes import Ask, Hessian, Measure, Point, Sample, Scoring
 from compositecd.smooth.losses import search
 from compositecd.smooth.losses.audit import audit
 from compositecd.smooth.losses.base import Loss
-from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
+from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start, summing_error
+from compositecd.smooth.taylor.base import Taylor
+from compositecd.smooth.taylor.datafits import RowLosses
+from compositecd.smooth.taylor.linear import LinearTaylor, Query
+from compositecd.smooth.taylor.recession import from_point
 from compositecd.workers import Workers
 
 NO_COLUMNS = (
@@ -79,7 +83,16 @@ class StreamedOracle(Oracle):
         centre[:], scale[:] = self.means, (squares > 0) / units
         length[:] = np.where(squares > 0, np.sqrt(squares) / units, 1.0)
         far = (squares > 0) & (self.means**2 > _FAR * squares)
+        self._raw: Callable[[], Chunks] = lambda: chunks
+        eccentricity = 1.0 + float(
+            (np.abs(self.means) / np.where(spread > 0, spread, np.inf)).max()
+        )
+        self.precision = summing_error(chunks.rows, chunks.columns)
+        self.precision *= min(eccentricity, 101.0) if moments.sparse else 1.0
+        self.decoding_error = summing_error() * eccentricity
+        self.recedes = self.convex and not self.quadratic
         if moments.sparse and far.any():
+            self._raw = functools.cache(lambda: inputs.chunks(workers))
             chunks.subtract(far * self.means)
             centre[far] = 0.0
         products = moments.about(self.means) * scale
@@ -174,11 +187,16 @@ class StreamedOracle(Oracle):
         matrix = DenseSymmetric(self.shape[0], read_only(np.ascontiguousarray(gram)))
         return summary.Summary(self, self.origin(), matrix)
 
+    def taylor(self, point: Array) -> Taylor:
+        def blocks(x: Array) -> Callable[[Query], Any]:
+            return lambda query: self._raw().run(Ask(self.scoring, x, query))
+
+        return LinearTaylor(self, point, blocks, RowLosses)
+
     def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
-        if self.quadratic or not self.convex:
+        if not self.recedes:
             return None
-        sides = rising <= 0, falling <= 0
-        return escape.explain(self.chunks, self.scoring, self.columns, point, *sides)
+        return from_point(self.taylor(self.uncentred(point)), self.intercepts, rising, falling)
 
 
 class _StreamedRestriction(Restriction):

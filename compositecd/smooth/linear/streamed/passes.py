@@ -1,5 +1,6 @@
 """The passes of a solve. Each makes its row-sized vectors afresh, a tile at a time."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,12 +9,14 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, read_only
-from compositecd.matrices import tiles
+from compositecd.matrices import ingest, tiles
 from compositecd.matrices.chunks import Chunk, Job
 from compositecd.matrices.design import Design
 from compositecd.smooth.linear.rows import Rows, Sums
 from compositecd.smooth.linear.streamed.inputs import short_spans
 from compositecd.smooth.losses.base import Loss
+from compositecd.smooth.taylor.datafits import RowLosses
+from compositecd.smooth.taylor.linear import Block, Query
 from compositecd.workers import Workers
 
 _RUN = 64  # Rows that a sample takes together.
@@ -79,6 +82,29 @@ class Added(Job[Array]):
 
     def merge(self, left: Array, right: Array) -> Array:
         return left + right
+
+
+@attrs.frozen(eq=False)
+class Ask(Job[Any]):
+    """A `Query`, put to each block of rows at the point x."""
+
+    scoring: Scoring
+    x: Array
+    query: Query
+
+    def shares(self, chunk: Chunk) -> Iterator[Any]:
+        count, columns = chunk.X.shape
+        height = min(max(tiles.ENTRIES // columns, 256), tiles.TALLEST)
+        height = height if isinstance(chunk.X, np.ndarray) else count
+        for low in range(0, count, height):
+            part = chunk.take(slice(low, min(low + height, count)))
+            rows = self.scoring.rows(part)
+            datafit = functools.partial(RowLosses, rows.loss, rows.y, rows.weights)
+            matrix = ingest.as_matrix(part.X)
+            yield self.query.ask(Block(matrix, self.x, rows.offset, datafit, Workers()))
+
+    def merge(self, left: Any, right: Any) -> Any:
+        return self.query.merge(left, right)
 
 
 @attrs.frozen(eq=False)

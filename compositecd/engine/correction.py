@@ -1,0 +1,175 @@
+"""A dual point for coordinates that h does not hold, and for gradients that rounding blurs.
+
+Let d be the Newton step on the active set, and λ² = dᵀ(H + ∇²h)d its decrement. Then ∇g + H d is
+exactly what h's slopes balance there, and where `Taylor.admits` d,
+
+    g(u) ≥ g(x) − 3λ² + (∇g + H d)ᵀ(u − x),
+
+with ½ in place of 3 if g is quadratic. `certificate` makes a gap of that, as it does of ∇g. The
+computed d is inexact, so its own error is bounded from its residual, and added to λ.
+"""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from compositecd.arrays import EPSILON, Array
+from compositecd.engine.active_set import ActiveSet
+from compositecd.engine.certificate import Certificate, examine, extent
+from compositecd.engine.problem import Problem
+from compositecd.factorization import ConjugateGradients, Solver, factorised
+from compositecd.smooth.oracle import Measurement
+from compositecd.smooth.taylor.base import Taylor
+
+_ROUNDS = 6  # Of letting coordinates enter, each of which moves the others' slopes.
+_ENTERING = 50  # In a round, or as many as there already are.
+
+
+class NewtonSystem:
+    """f to second order on an active set. `gram` is g's part, if it is already known."""
+
+    def __init__(self, taylor: Taylor, active: ActiveSet, gram: Any = None) -> None:
+        self.taylor, self.active, some = taylor, active, active.some
+        self.slopes = taylor.gradient[some] + active.slopes
+        if gram is None:
+            gram = taylor.gram(some) if len(some) else np.empty((0, 0))
+        self.gram, self.solver = gram, self._solver(gram)
+
+    def _solver(self, gram: Any) -> Solver:
+        taylor, active = self.taylor, self.active
+        own = active.curvatures + (0.0 if active.blocks is None else active.blocks.diagonal())
+        if isinstance(gram, np.ndarray):
+            gram = gram + (0.0 if active.blocks is None else active.blocks.toarray())
+            gram.flat[:: len(gram) + 1] += active.curvatures
+        elif gram is not None and own.any():
+            import scipy.sparse
+
+            gram = gram + scipy.sparse.diags_array(active.curvatures)
+            gram = gram if active.blocks is None else gram + active.blocks
+        if gram is None or (factor := factorised(gram, rough=not taylor.exact)) is None:
+            diagonal, slack = taylor.diagonal[active.some] + own, taylor.slack[active.some]
+            return ConjugateGradients(self.times, diagonal, slack, rough=not taylor.exact)
+        factor.resolve(
+            self.times, taylor.noise[active.some] + 64 * EPSILON * (own - active.curvatures)
+        )
+        return factor
+
+    def times(self, V: Array) -> Array:
+        some = self.active.some
+        return self.taylor.times(some, V, some) + self.active.times(V)  # type: ignore[no-any-return]
+
+    def within(self, which: Array) -> "NewtonSystem":
+        gram = None if self.gram is None else self.gram[which][:, which]
+        return NewtonSystem(self.taylor, self.active[which], gram)
+
+    def falls(self, slopes: Array, blur: Array | float = 0.0) -> Array:
+        """f's slope along each null direction, or 0 where the data's rounding explains it."""
+        taylor, some, null = self.taylor, self.active.some, self.solver.null
+        slack = taylor.slack[some] + taylor.errors[some] + 16 * EPSILON * np.abs(self.active.slopes)
+        found = slopes @ null
+        return np.where(np.abs(found) > (slack + blur) @ np.abs(null), found, 0.0)
+
+
+@attrs.frozen(eq=False)
+class Correction:
+    system: NewtonSystem
+    step: Array
+    decrement: float
+    """λ², with its error; or infinity if the model has no minimum on the active set."""
+    admitted: bool
+    certificate: Certificate
+
+
+def correct(problem: Problem, taylor: Taylor, tol: float) -> Correction:
+    x, penalty, everywhere = taylor.point, problem.penalty, np.arange(len(taylor.point))
+    certificate, error = plain(problem, taylor)
+    active = ActiveSet.at(penalty, x, taylor.gradient, taylor.errors, taylor.diagonal)
+    active, roots = active[~active.enters], np.sqrt(2 * taylor.diagonal)
+    for attempt in range(_ROUNDS):
+        system, some = NewtonSystem(taylor, active), active.some
+        solver, slopes, errors = system.solver, taylor.gradient.copy(), taylor.errors
+        step, length, doubt = -solver.solve(system.slopes), solver.norm(system.slopes), 0.0
+        if step.any():
+            slopes += taylor.times(some, step[:, None], everywhere)[:, 0]
+        balanced = -active.slopes - active.times(step)
+        if solver.largest and taylor.exact:
+            doubt = solver.largest * float(np.linalg.norm(errors[some] / solver.scale))
+            doubt = 2 * (doubt + solver.norm(slopes[some] - balanced))
+        blur = problem.oracle.precision * roots
+        errors = errors + roots * doubt + blur * float(roots[some] @ np.abs(step))
+        decrement = (length + doubt) ** 2
+        if system.falls(slopes[some] - balanced, blur[some] * length).any():
+            decrement = math.inf
+        entering = _entering(problem, taylor, active, slopes, errors)
+        if not len(entering) or (attempt and decrement > certificate.allowed(tol)):
+            break
+        active = active.joined(entering)
+    admitted = not step.any() or taylor.admits(some, step)
+    if admitted and not len(entering) and (solver.converged or not taylor.exact):
+        certificate.estimate = (0.5 if taylor.quadratic else 3.0) * decrement
+        if problem.dual and taylor.exact and (solver.largest or not step.any()):
+            slopes[some], errors[some] = balanced, 0.0
+            certificate.gap = _gap(problem, taylor, slopes, errors, certificate.estimate + error)
+    if problem.dual and problem.expansion.nonnegative and taylor.exact:
+        # The dual point 0 proves an exact fit.
+        if (whole := certificate.fun - problem.floor + error) <= certificate.allowed(tol):
+            certificate.gap = min(max(whole, 0.0), certificate.gap or math.inf)
+    return Correction(system, step, decrement, admitted, certificate)
+
+
+def plain(problem: Problem, taylor: Taylor) -> tuple[Certificate, float]:
+    """f and its residual from an accurate gradient, and a bound on the error in f."""
+    x, value, oracle = taylor.point, taylor.value, problem.oracle
+    height = max(value - problem.floor, 0.0)
+    energy = max(height if height < math.inf else abs(value), 1e-300)
+    curvature = 1.0 if problem.penalty_convex or taylor.quadratic else 4.0
+    h, _, _, residual, rounding, _, worst = examine(
+        problem.penalty, x, taylor.gradient.copy(), taylor.diagonal.copy(), curvature, energy,
+        -1.0, 0.0, 0.0, 0.0, 0.0, np.empty(len(x), int),
+    )  # fmt: skip
+    error = taylor.error + (16 + math.sqrt(len(x))) * EPSILON * abs(h)
+    # An imbalance of 1 leaves it to the Newton step to show that the intercepts stay finite.
+    at = Measurement(
+        oracle.centred(x),
+        value,
+        taylor.gradient,
+        taylor.diagonal,
+        1.0,
+        energy,
+        1.0 * bool(oracle.intercepts),
+    )
+    reach = extent(x, taylor.diagonal.copy(), 1.0) if taylor.exact else math.inf
+    scale = min(abs(value + h), height + abs(h))
+    least = problem.least_gap(value, h, reach)
+    certificate = Certificate(at, value + h, None, residual, scale, least, rounding, worst)
+    certificate.intercept = x[len(x) - oracle.intercepts :]
+    return certificate, error
+
+
+def _entering(
+    problem: Problem, taylor: Taylor, active: ActiveSet, slopes: Array, errors: Array
+) -> ActiveSet:
+    """The steepest of the coordinates outside the active set that these slopes may move."""
+    found = ActiveSet.at(problem.penalty, taylor.point, slopes, errors, taylor.diagonal)
+    found = found[~np.isin(found.some, active.some)]
+    if len(found) <= (most := max(_ENTERING, len(active))):
+        return found
+    steepness = (slopes[found.some] + found.slopes) ** 2 / (taylor.diagonal[found.some] + 1e-300)
+    if found.blocks is not None:
+        steepness = np.bincount(found.groups, steepness)[found.groups]
+    return found[steepness >= np.sort(steepness)[-most]]
+
+
+def _gap(
+    problem: Problem, taylor: Taylor, slopes: Array, errors: Array, below: float
+) -> float | None:
+    """For a lower bound on g with these slopes, which passes so far `below` it at the point."""
+    x, height = taylor.point, max(taylor.value - problem.floor, 0.0)
+    _, gap, share, *_ = examine(
+        problem.penalty, x, slopes, errors**2, 1.0, 1.0, min(height, abs(taylor.value)), 0.0,
+        2.0, 1.0, 0.0, np.empty(len(x), int),
+    )  # fmt: skip
+    gap += below + ((1.0 - share) * height if share < 1.0 else 0.0)
+    return gap if gap < math.inf and share > 0.0 else None

@@ -1,0 +1,114 @@
+"""A linear model's loss as a function of all of z, to second order.
+
+Arrays have a row for each output and a column for each row of X. A third axis holds directions.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from compositecd import jit
+from compositecd.arrays import Array
+from compositecd.smooth.losses.base import Loss
+from compositecd.smooth.losses.search import escapes
+from compositecd.smooth.taylor.base import Recession
+
+SEPARABLE = "the classes are linearly separable, so the loss falls forever as x grows"
+_ONE_CLASS = (
+    "y has only one class (or only zeros), so the loss falls forever as the intercept grows"
+)
+NOTHING = -1
+"""In `Datafit.orders`, it stands for a z that never changes."""
+
+
+class Datafit:
+    """F at z, with Hessian W."""
+
+    value: float
+    size: float
+    """What the error of `value` is relative to."""
+    derivative: Array
+    diagonal: Array
+    """W's."""
+
+    def times(self, dz: Array) -> Array:
+        """W dz."""
+        return self.diagonal[:, :, None] * dz
+
+    def squares(self) -> Iterator[tuple[int, int, Array]] | None:
+        """W as a sum of c·(dz[k] − dz[other])², by row: yields k, other and c, if it can."""
+        return ((k, NOTHING, c) for k, c in enumerate(self.diagonal))
+
+    def admits(self, dz: Array) -> bool:
+        """Whether F(z + u) ≥ F − 3·dzᵀW dz + (∇F + W dz)ᵀu for all u."""
+        raise NotImplementedError
+
+    def orders(self) -> tuple[Array, Array]:
+        """Flat positions in z. F never rises along dz if and only if dz[first] ≥ dz[second]."""
+        raise NotImplementedError
+
+    @staticmethod
+    def explain(found: Recession, direction: Array) -> str:
+        """For a direction of recession, with a row for each column and then the intercepts."""
+        raise NotImplementedError
+
+
+class RowLosses(Datafit):
+    """Σ weight·loss(z, y), at z = high + low."""
+
+    def __init__(self, loss: Loss, y: Array, weights: Array, high: Array, low: Array) -> None:
+        self.loss, self.y, self.weights, self.z = loss, y.reshape(-1), weights, high
+        values, self.slopes, self.curvatures = self._at(high)
+        values = weights * (values + low * (self.slopes + 0.5 * low * self.curvatures))
+        self.derivative = weights * (self.slopes + low * self.curvatures)
+        self.diagonal, self.value = weights * self.curvatures, float(values.sum())
+        # A loss such as exp(z) − y·z is a difference of terms about as large as its curvature.
+        parts = self.diagonal * np.minimum(np.abs(high), np.abs(high - y.reshape(high.shape)))
+        self.size = float(np.abs(values).sum() + (0.0 if loss.quadratic else parts.sum()))
+
+    def _at(self, z: Array) -> Array:
+        out = np.empty((3, z.size))
+        _derivatives(self.loss, self.y, z.flatten(), out)
+        return np.where(self.weights > 0, out.reshape(3, *z.shape), 0.0)
+
+    def admits(self, dz: Array) -> bool:
+        # A row's new derivative must be met within 3·dz, which convexity turns into the bound.
+        if self.loss.quadratic:
+            return True
+        z, slopes, curvatures = self.z, self.slopes, self.curvatures
+        far = z + 3.0 * dz + np.sign(dz) * np.spacing(np.abs(z))
+        _, far_slopes, far_curvatures = self._at(far)
+        blur = 1e-7 * (np.abs(slopes) + curvatures * (1.0 + np.abs(z)))
+        reached = np.sign(dz) * (far_slopes - slopes) + blur >= 1.5 * curvatures * np.abs(dz)
+        return bool(((reached & (far_curvatures >= curvatures / 8)) | (curvatures == 0)).all())
+
+    def orders(self) -> tuple[Array, Array]:
+        counted = np.flatnonzero(np.broadcast_to(self.weights > 0, self.z.shape))
+        targets, inverse = np.unique(self.y[counted], return_inverse=True)
+        sides = np.empty(len(targets))
+        escapes(self.loss, targets, sides)
+        up, down = counted[sides[inverse] >= 0], counted[sides[inverse] <= 0]
+        nothing = np.full(len(counted), NOTHING)
+        return np.append(up, nothing[: len(down)]), np.append(nothing[: len(up)], down)
+
+    @staticmethod
+    def explain(found: Recession, direction: Array) -> str:
+        outputs = np.flatnonzero(direction.any(axis=0))
+        reason = (
+            f"{found.falling} rows can be separated from the rest, so the loss keeps falling as "
+            "some coefficients grow without limit"
+        )
+        if not direction[:-1].any():
+            reason = _ONE_CLASS
+        elif not found.flat:
+            reason = SEPARABLE
+        return f"in column {outputs[0]} of y, {reason}" if direction.shape[1] > 1 else reason
+
+
+@jit.kernel
+def _derivatives(loss: Any, y: Array, z: Array, out: Array) -> None:
+    for r in range(len(z)):
+        curvature = loss.curvature(z[r], y[r])
+        out[0, r], out[1, r] = loss.value(z[r], y[r]), loss.derivative(z[r], y[r])
+        out[2, r] = curvature if 0.0 < curvature < np.inf else 0.0

@@ -1,0 +1,312 @@
+"""Iterative refinement: Newton steps on the active set, from compensated gradients.
+
+It finishes what coordinate steps cannot prove or cannot reach: coordinates that h does not hold,
+flat valleys, outlying cells and stiff terms. The active set changes as in Lawson and Hanson's
+method for non-negative least squares (1974).
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+import attrs
+import numpy as np
+
+from compositecd.arrays import Array
+from compositecd.engine.active_set import ActiveSet
+from compositecd.engine.certificate import Certificate
+from compositecd.engine.correction import Correction, NewtonSystem, correct
+from compositecd.engine.monitor import Monitor, Stop
+from compositecd.engine.problem import Problem
+from compositecd.engine.result import Status
+from compositecd.engine.verdict import cause
+from compositecd.smooth.taylor import recession
+from compositecd.smooth.taylor.base import Taylor
+
+_PATIENCE = 6  # Steps that gain nothing.
+_SATURATING = (
+    60  # Likewise, while they still flatten some term of g: f is then too fine to show it.
+)
+_MOST_STEPS = 2000
+_MOST_DROPS = 1e9  # The operations to spend on factorising again within one step.
+_SHORTEST, _LONGEST = 1e-40, 1e40  # Multiples of a step.
+
+
+@attrs.frozen(eq=False)
+class _Trial:
+    taylor: Taylor
+    fun: float
+
+
+class Refinement:
+    name = "Newton refinement"
+
+    def __init__(self, problem: Problem, point: Array, monitor: Monitor) -> None:
+        self.problem, self.monitor = problem, monitor
+        self.now = self._at(problem.oracle.uncentred(point))
+        self.found = problem.check(point, monitor.tol) if self.now.fun == math.inf else None
+        self._start = point
+
+    def _at(self, x: Array) -> _Trial:
+        taylor = self.problem.oracle.taylor(x)
+        fun = taylor.value + self.problem.penalty.total(x)
+        return _Trial(taylor, fun if abs(fun) < math.inf else math.inf)
+
+    def best(self) -> Certificate:
+        return self.found or self.problem.check(self._start, self.monitor.tol)
+
+    def run(self) -> Certificate:
+        problem, monitor, tol = self.problem, self.monitor, self.monitor.tol
+        if self.now.fun == math.inf:
+            raise Stop(Status.DIVERGED, "x is too large to be checked in floating point")
+        idle, closest = 0, math.inf
+        for _ in range(_MOST_STEPS):
+            newton = correct(problem, self.now.taylor, tol)
+            found = self.found = newton.certificate
+            monitor.record(found.fun, found.distance(tol))
+            settled = self._is_accurate(newton, tol) and self._has_minimiser(newton)
+            if settled and (found.gap is not None or not self._expects_gap(newton)):
+                return attrs.evolve(found, corrected=True)
+            if not newton.admitted:
+                self._refuse([self._spread(newton.system.active, newton.step)])
+            monitor.poll()
+            before, self.now = self.now, self._step(newton)
+            monitor.nit += 1
+            if monitor.callback is not None:
+                point = problem.oracle.centred(self.now.taylor.point)
+                monitor.notify(*problem.decode(point), self.now.fun)
+            gain = before.fun - self.now.fun
+            progressed = gain > 1e-3 * found.allowed(tol) or newton.decrement < 0.5 * closest
+            idle, closest = 0 if progressed else idle + 1, min(closest, newton.decrement)
+            if self.now is before or idle > (_PATIENCE if newton.admitted else _SATURATING):
+                break
+            if not (before.taylor.exact and problem.convex) and not progressed and newton.admitted:
+                break
+        return self._stalled(newton, gain, settled)
+
+    def _is_accurate(self, newton: Correction, tol: float) -> bool:
+        found = newton.certificate
+        if not newton.admitted and self.problem.escape_rates(found) is not None:
+            return False
+        known = found.gap is not None or found.estimate is not None
+        return known and found.distance(tol) <= 1 and (self.problem.convex or found.residual <= tol)
+
+    def _expects_gap(self, newton: Correction) -> bool:
+        return bool(self.problem.dual and self.now.taylor.exact and newton.system.solver.largest)
+
+    def _stalled(self, newton: Correction, gain: float, settled: bool) -> Certificate:
+        """Where the model is itself an estimate, the search that failed along it is the better."""
+        problem, found, tol = self.problem, newton.certificate, self.monitor.tol
+        if settled:
+            return attrs.evolve(found, corrected=True)
+        rough = not (self.now.taylor.exact and problem.dual) and newton.admitted
+        stationary = found.residual <= tol or not problem.penalty_convex
+        if rough and stationary and gain <= found.allowed(tol) and self._has_minimiser(newton):
+            return attrs.evolve(found, estimate=max(gain, 0.0), corrected=True)
+        flattest = newton.system.solver.flattest
+        if flattest is not None:
+            flattest = self._spread(newton.system.active, flattest * newton.system.solver.scale)
+        raise Stop(Status.STALLED, cause(problem, found, flattest))
+
+    def _spread(self, active: ActiveSet, values: Array) -> Array:
+        whole = np.zeros(self.problem.oracle.size)
+        whole[active.some] = values
+        return whole
+
+    def _refuse(self, directions: list[Array]) -> None:
+        """Raise Stop if one of these is a direction of recession."""
+        assert self.found is not None
+        rates = self.problem.escape_rates(self.found) if self.problem.oracle.recedes else None
+        if rates is not None:
+            taylor = self.now.taylor
+            reason = recession.from_point(taylor, self.problem.oracle.intercepts, *rates)
+            if reason := reason or recession.explain(taylor, directions, *rates):
+                raise Stop(Status.NO_MINIMISER, reason)
+
+    def _has_minimiser(self, newton: Correction) -> bool:
+        """After an admitted step, only a null direction can be one of recession."""
+        problem, system, taylor = self.problem, newton.system, self.now.taylor
+        rates = problem.escape_rates(newton.certificate) if problem.oracle.recedes else None
+        if rates is None:
+            return True
+        unheld = np.minimum(*rates) <= 0
+        # A term that has underflowed leaves a coordinate at a bound no slope to enter with.
+        active = ActiveSet.at(
+            problem.penalty, taylor.point, taylor.gradient, taylor.errors + 1e-300, taylor.diagonal
+        )
+        active = system.active.joined(active[~np.isin(active.some, system.active.some)])
+        if len(active) > len(system.active) or not unheld[active.some].all():
+            if system.solver.largest and not len(system.solver.dependent):
+                if len(active) == len(system.active):
+                    return True
+            system = NewtonSystem(taylor, active[unheld[active.some]])
+        solver, some = system.solver, system.active.some
+        null, blur = solver.null, 1.0 / solver.scale
+        if not solver.largest and len(some) and not len(solver.dependent):
+            probe = np.random.default_rng(0).standard_normal(len(some)) / solver.scale
+            null = np.column_stack([probe, taylor.point[some]])
+            rest = null - np.column_stack([solver.solve(r) for r in system.times(null).T])
+            null = rest[:, (np.abs(rest.T / blur).max(1) > 1e-5 * np.abs(null.T / blur).max(1))]
+        if not null.size:
+            return True
+        directions = list(recession.in_null_space(taylor, some, null, blur, *rates))
+        if directions:
+            self._refuse(directions)
+        return not directions
+
+    def _step(self, newton: Correction) -> _Trial:
+        """The first of these steps that lowers f; or else one that rounding may have hidden."""
+        now, hidden = self.now, None
+        for trial in self._steps(newton):
+            if trial.fun < now.fun - 2 * now.taylor.error:
+                return trial
+            if hidden is None and not np.array_equal(trial.taylor.point, now.taylor.point):
+                hidden = trial
+                if not newton.admitted or newton.decrement <= 100 * self._noise():
+                    break
+        return hidden or now
+
+    def _noise(self) -> float:
+        """f may seem to rise by this much when it does not."""
+        return 4 * self.now.taylor.error + 1e-14 * abs(self.now.fun)
+
+    def _steps(self, newton: Correction) -> Iterator[_Trial]:
+        active, now = newton.system.active, self.now
+        x = now.taylor.point[active.some]
+        if newton.decrement < math.inf and active.reach(x, newton.step).min(initial=1.0) < 1.0:
+            trial = self._placed(active, active.moved(x, newton.step, 1.0))
+            if trial.fun < now.fun - 0.1 * newton.decrement:
+                yield trial  # It has passed many kinks at once.
+        end, ray = self._minimise_model(newton)
+        if (end != x).any():
+            yield self._search(active, end - x, end, exact=not newton.admitted)
+        if ray is not None:
+            slope, height = abs(float(newton.system.slopes @ ray)), newton.certificate.scale
+            yield self._search(active, ray * ((height or slope) / slope), None, exact=True)
+            if (reason := self.problem.escape(newton.certificate)) is not None:
+                raise Stop(Status.NO_MINIMISER, reason)
+        yield self._proximal_step()
+
+    def _placed(self, active: ActiveSet, values: Array) -> _Trial:
+        point = self.now.taylor.point.copy()
+        point[active.some] = values
+        if np.isfinite(point).all():
+            self.problem.penalty.project(point)
+        return self._at(point) if np.isfinite(point).all() else _Trial(self.now.taylor, math.inf)
+
+    def _minimise_model(self, newton: Correction) -> tuple[Array, Array | None]:
+        """Fix each coordinate that meets a kink, and go on with the rest.
+
+        Returns where that ends, and any null direction along which the model falls for ever.
+        """
+        system = newton.system
+        x, slopes = self.now.taylor.point[system.active.some], system.slopes.copy()
+        free, step, ray = np.arange(len(x)), newton.step, None
+        for _ in range(int(min(_MOST_DROPS / (len(x) + 100) ** 3, 2 * len(x))) + 3):
+            self.monitor.poll()
+            active, own = system.active, slopes[free]
+            left = own + system.times(step[:, None])[:, 0] if system.solver.null.size else own
+            fixed, ray = np.zeros(len(free), bool), None
+            if (falls := system.falls(left)).any():
+                x[free], fixed, direction = _follow_null(system, x[free], falls)
+                if direction is not None:
+                    ray = np.zeros(len(x))
+                    ray[free] = direction
+            if not fixed.any():
+                reach = active.reach(x[free], step)
+                share = min(reach.min(initial=1.0), 1.0)
+                x[free], fixed = active.moved(x[free], step, share), reach <= share
+                slopes[free] -= share * (own - left if system.solver.null.size else own)
+                if share == 1.0:
+                    break
+            if fixed.all():
+                break
+            free, system = free[~fixed], system.within(~fixed)
+            step = -system.solver.solve(slopes[free])
+        return x, ray
+
+    def _search(self, active: ActiveSet, move: Array, end: Array | None, *, exact: bool) -> _Trial:
+        """A line search, which lands on `end` with a whole step. An `exact` one may go further."""
+        now, noise = self.now, self._noise()
+        x, curvature = now.taylor.point[active.some], float(move @ active.times(move))
+        farthest = max(active.reach(x, move).min(initial=_LONGEST), float(end is not None))
+
+        def attempt(share: float) -> tuple[_Trial, float]:
+            whole = share == 1.0 and end is not None
+            trial = self._placed(active, end if whole else active.moved(x, move, share))
+            if not trial.fun <= now.fun + noise:
+                return now, math.inf
+            slopes = trial.taylor.gradient[active.some] + active.slopes
+            return trial, float(slopes @ move) + share * curvature
+
+        first = float((now.taylor.gradient[active.some] + active.slopes) @ move)
+        return _line_search(attempt, now, first, farthest, exact, self.monitor.poll)
+
+    def _proximal_step(self) -> _Trial:
+        """It finds the kinks and jumps of h that its second-order model does not know."""
+        now, penalty = self.now, self.problem.penalty
+        for shrink in 0.1 ** np.arange(4.0):
+            point = now.taylor.point.copy()
+            penalty.descend(
+                point, shrink * 1.0, now.taylor.gradient.copy(), now.taylor.diagonal.copy()
+            )
+            if np.array_equal(point, now.taylor.point) or not np.isfinite(point).all():
+                break
+            if (trial := self._at(point)).fun < now.fun:
+                return trial
+        return now
+
+
+def _line_search(
+    attempt: Callable[[float], tuple[_Trial, float]], start: _Trial, first: float, farthest: float,
+    exact: bool, poll: Callable[[], None],
+) -> _Trial:  # fmt: skip
+    """Brackets a zero of the slope, which still shows progress where values are too fine."""
+    best, low, low_slope, high, high_slope = start, 0.0, first, math.inf, math.inf
+    share = min(1.0, farthest)
+    for count in range(120):
+        poll()
+        trial, slope = attempt(share)
+        if slope < math.inf:
+            best = trial if trial.fun <= best.fun or slope <= 0.0 else best
+            if (not exact and slope <= 0.9 * abs(first)) or 0.0 <= slope <= 1e-3 * abs(first):
+                return trial
+        if slope < 0.0:
+            low, low_slope = share, slope
+            if high < math.inf and slope >= 1e-3 * first:
+                break
+        else:
+            high, high_slope = share, slope
+        if high == math.inf:
+            share = min(4.0 * share, farthest)
+        elif low == 0.0 and (high_slope == math.inf or count > 2):
+            share *= 0.1
+        else:
+            secant = low_slope / (low_slope - high_slope) if high_slope > low_slope else 0.5
+            share = low + (high - low) * (secant if count % 2 and 0.0 < secant < 1.0 else 0.5)
+        if not (low < share < high and share > _SHORTEST):
+            break
+    return best
+
+
+def _follow_null(system: NewtonSystem, x: Array, falls: Array) -> tuple[Array, Array, Array | None]:
+    """Go down the null space from kink to kink, as the simplex method would.
+
+    Returns the end, the coordinates that it has fixed, and a direction that meets no kink.
+    """
+    active, scale, fixed = system.active, system.solver.scale, np.zeros(len(x), bool)
+    lengths = np.linalg.norm(system.solver.null.T * scale, axis=1)
+    null, falls = system.solver.null / lengths, falls / lengths
+    least = 1e-8 * np.linalg.norm(falls)
+    while np.linalg.norm(falls) > least:
+        ray = -(null @ falls)
+        ray[np.abs(ray) * scale < 1e-10 * np.abs(ray * scale).max()] = 0.0
+        reach = np.where(fixed, math.inf, active.reach(x, ray))
+        if not reach[j := reach.argmin()] < math.inf:
+            return x, fixed, ray if ray.any() and not fixed.any() else None
+        x = active.moved(x, ray, reach[j])
+        if active.blocks is not None and active.radial[j]:
+            return x, reach <= reach[j], None
+        row = null[j] / np.linalg.norm(null[j])
+        null, falls = null - np.outer(null @ row, row), falls - (falls @ row) * row
+        null[j], fixed[j] = 0.0, True
+    return x, fixed, None
