@@ -1,6 +1,6 @@
 """Coordinate descent for f(x) = g(x) + Σhᵢ(xᵢ), with parts written in plain Python."""
 
-from compositecd import datasets, problems
+from compositecd import datasets, pickles, problems, types
 from compositecd.compare import compare
 from compositecd.cross_validate import cross_validate
 from compositecd.crossval.result import CrossValidation
@@ -116,4 +116,7 @@ __all__ = [
     "problems",
     "scratch",
     "solve",
+    "types",
 ]
+
+pickles.publish(__name__, types)

@@ -1,7 +1,5 @@
 """What a solve returns."""
 
-from __future__ import annotations
-
 import contextlib
 import contextvars
 import enum

@@ -1,5 +1,6 @@
 """scikit-learn estimators: thin layers over `solve` and `path`."""
 
+from compositecd import pickles
 from compositecd.extras import require
 
 require("sklearn", "sklearn")
@@ -27,3 +28,5 @@ __all__ = [
     "LogisticRegression",
     "LogisticRegressionCV",
 ]
+
+pickles.publish(__name__)

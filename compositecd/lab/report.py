@@ -1,7 +1,5 @@
 """What `compare` returns."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The base classes for penalties, and how penalties combine."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
@@ -46,7 +44,7 @@ class Penalty(jit.Part):
         """The left and right derivatives of hᵢ at x. By default, found from `value`."""
         return numeric.slopes(self, x, i)
 
-    def on(self, indices: Any) -> Penalty:
+    def on(self, indices: Any) -> "Penalty":
         """This penalty on some coordinates only: integers, a mask or a slice."""
         return On(self, indices)
 

@@ -1,0 +1,31 @@
+"""The classes of values that the library hands out, and that you do not construct.
+
+| Class | Comes from |
+| --- | --- |
+| `Sum`, `On`, `NoPenalty` | `h + h`, `h.on(indices)`, and an objective with no penalty |
+| `SmoothSum` | `g + g` and `2 * g` |
+| `Summary` | Any `summary()` |
+| `Trace`, with its `Ending` | `report.runs(method)` |
+| `Optimum`, with its `Source` | `report.optima` |
+| `Method` | `report.methods` |
+"""
+
+from compositecd.engine.tables import Summary
+from compositecd.lab.optimum import Optimum, Source
+from compositecd.lab.trace import Ending, Trace
+from compositecd.penalties.base import NoPenalty, On, Sum
+from compositecd.smooth.base import SmoothSum
+from compositecd.strategies.method import Method
+
+__all__ = [
+    "Ending",
+    "Method",
+    "NoPenalty",
+    "On",
+    "Optimum",
+    "SmoothSum",
+    "Source",
+    "Sum",
+    "Summary",
+    "Trace",
+]
