@@ -8,12 +8,14 @@ import attrs
 import numpy as np
 
 from compositecd import jit
-from compositecd.penalties.base import NoPenalty, Penalty
+from compositecd.penalties.base import NoPenalty, Penalty, depth_of, pieces
 from compositecd.penalties.terms import Expansion, view
 from compositecd.workers import Workers
 
 if TYPE_CHECKING:
     from compositecd.smooth.base import Smooth
+
+_SHORT_SUM = 8  # Past this depth, checking the whole sum at each `+` would take quadratic time.
 
 
 @attrs.frozen
@@ -49,9 +51,15 @@ class Objective:
     def __add__(self, other: Objective | Penalty) -> Objective:
         if isinstance(other, Objective):
             return Objective(self.smooth + other.smooth, self.penalty + other.penalty)
-        if isinstance(other, Penalty):
+        if not isinstance(other, Penalty):
+            return NotImplemented
+        if depth_of(self.penalty) < _SHORT_SUM:
             return Objective(self.smooth, self.penalty + other)
-        return NotImplemented
+        list(pieces(other, self.smooth.shape))  # A clash with earlier terms is left to the solve.
+        total = object.__new__(Objective)
+        object.__setattr__(total, "smooth", self.smooth)
+        object.__setattr__(total, "penalty", self.penalty + other)
+        return total
 
     __radd__ = __add__
 

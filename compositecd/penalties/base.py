@@ -1,6 +1,7 @@
 """The base classes for penalties, and how penalties combine."""
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import attrs
@@ -12,7 +13,9 @@ from compositecd.blocks import Partition, indices, partition
 from compositecd.domain import guard_methods
 from compositecd.penalties import numeric
 from compositecd.penalties.audit import audited, audited_group
-from compositecd.penalties.terms import Expansion
+from compositecd.penalties.terms import Expansion, Piece
+
+_AS_WRITTEN = 16  # A deeper sum is regrouped, so that no walk through it recurses far.
 
 
 class Penalty(jit.Part):
@@ -65,7 +68,10 @@ class Penalty(jit.Part):
         if isinstance(other, NoPenalty):
             return self
         if isinstance(other, Penalty):
-            return other if isinstance(self, NoPenalty) else Sum(self, other)
+            if isinstance(self, NoPenalty):
+                return other
+            shallow = max(depth_of(self), depth_of(other)) < _AS_WRITTEN
+            return Sum(self, other) if shallow else _balanced(self, other)
         return NotImplemented
 
     def __mul__(self, factor: Any) -> NoReturn:
@@ -138,12 +144,22 @@ class NoPenalty(Penalty):
 class Sum(Penalty):
     left: Penalty
     right: Penalty
+    depth: int = attrs.field(init=False, eq=False)
+
+    def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "depth", 1 + max(depth_of(self.left), depth_of(self.right)))
+
+    def __getstate__(self) -> dict[str, Penalty]:
+        return {"left": self.left, "right": self.right}
+
+    def __setstate__(self, state: dict[str, Penalty]) -> None:
+        Sum.__init__(self, **state)
 
     def value(self, x: float, i: int) -> float:
         return self.left.value(x, i) + self.right.value(x, i)
 
     def expand(self, shape: tuple[int, ...]) -> Expansion:
-        return self.left.expand(shape) + self.right.expand(shape)
+        return Expansion.of(math.prod(shape), list(pieces(self, shape)))
 
     def __repr__(self) -> str:
         return f"{self.left!r} + {self.right!r}"
@@ -155,17 +171,59 @@ class On(Penalty):
     indices: Any
 
     def expand(self, shape: tuple[int, ...]) -> Expansion:
-        rows = indices("the argument of .on()", self.indices, shape[0])
-        if len(rows) == 0:
-            return Expansion(math.prod(shape))
-        inner = self.penalty.expand((len(rows), *shape[1:]))
-        return inner.placed(_entries(rows, math.prod(shape[1:])), math.prod(shape))
+        return Expansion.of(math.prod(shape), list(pieces(self, shape)))
 
     def __repr__(self) -> str:
         inner = f"({self.penalty!r})" if isinstance(self.penalty, Sum) else repr(self.penalty)
         return f"{inner}.on({brief(self.indices)})"
 
 
+def depth_of(penalty: Penalty) -> int:
+    return penalty.depth if type(penalty) is Sum else 0
+
+
+def _balanced(left: Any, right: Any) -> Sum:
+    """left + right with their terms in order, joined as AVL trees are."""
+    lean = depth_of(left) - depth_of(right)
+    if lean > 1:
+        left, right = left.left, _balanced(left.right, right)
+    elif lean < -1:
+        left, right = _balanced(left, right.left), right.right
+    lean = depth_of(left) - depth_of(right)
+    if abs(lean) < 2:
+        return Sum(left, right)
+    a, b, c = (left.left, left.right, right) if lean > 0 else (left, right.left, right.right)
+    if depth_of(b) > max(depth_of(a), depth_of(c)):
+        return Sum(Sum(a, b.left), Sum(b.right, c))
+    return Sum(a, Sum(b, c)) if lean > 0 else Sum(Sum(a, b), c)
+
+
+def pieces(penalty: Penalty, shape: tuple[int, ...]) -> Iterator[Piece]:
+    """Each term of a sum, expanded on its own coordinates. The cost does not depend on the rest."""
+    waiting = [penalty]
+    while waiting:
+        term = waiting.pop()
+        if isinstance(term, Sum):
+            waiting += term.right, term.left
+        elif not isinstance(term, On):
+            yield term.expand(shape), None
+        elif len(rows := _rows(term.indices, shape[0])):
+            yield term.penalty.expand((len(rows), *shape[1:])), _entries(rows, math.prod(shape[1:]))
+
+
+def _rows(selection: Any, size: int) -> Array:
+    """As `indices`, whose time grows with `size`: that is left for masks and errors."""
+    if isinstance(selection, slice):
+        return np.arange(*selection.indices(size))
+    chosen = np.array(selection, ndmin=1)
+    if chosen.dtype.kind in "iu" and chosen.ndim == 1 and 0 < len(chosen) <= 64 + size // 64:
+        listed = chosen.tolist()
+        rows = [j % size for j in listed]
+        if -size <= min(listed) and max(listed) < size and len(set(rows)) == len(rows):
+            return np.array(rows)
+    return indices("the argument of .on()", selection, size)
+
+
 def _entries(rows: Array, width: int) -> Array:
     """The flat positions of these rows of a matrix."""
-    return np.ravel(rows[:, None] * width + np.arange(width))
+    return rows if width == 1 else np.ravel(rows[:, None] * width + np.arange(width))

@@ -23,7 +23,7 @@ def family(penalty: Penalty, vary: Any = None) -> Family:
     if vary is not None:
         named = [vary] if isinstance(vary, Penalty) else list(vary)
         wanted = [term for each in named for term in _terms(each) if hasattr(term, "strength")]
-        if not wanted or not all(any(term is each for each in terms) for term in wanted):
+        if not wanted or not set(map(id, wanted)) <= set(map(id, terms)):
             raise ValueError("vary must be a penalty of f that has a strength, or a list of them")
         terms = wanted
     elif len(terms) > 1:

@@ -8,6 +8,7 @@ The first three fold exactly into any other term's prox, and compile once for al
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -17,7 +18,7 @@ from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.blocks import Partition
 from compositecd.penalties.bound import L1, L2, LOWER, UPPER, GroupTerms, Terms
-from compositecd.penalties.combined import one_group_term, one_scalar_term
+from compositecd.penalties.combined import by_class, one_group_term, one_scalar_term
 from compositecd.penalties.separable import Grouped, Separable
 
 _NOTHING = np.array([[0.0, 0.0, -math.inf, math.inf]])
@@ -29,38 +30,23 @@ class Expansion:
     table: Array = _NOTHING
     """Rows of (l1, l2, lower, upper): one for all coordinates, or one for each."""
     scalars: tuple[tuple[Any, Array | None], ...] = ()
-    """Each with the i that it sees at each coordinate (−1 for none), or None for all."""
+    """Each with the coordinates that it sees as i = 0, 1, …, or None for all."""
     groups: tuple[tuple[Any, Partition], ...] = ()
 
-    def __add__(self, other: Expansion) -> Expansion:
-        a, b = np.broadcast_arrays(self.table, other.table)
-        table = np.empty(a.shape)
-        table[:, :LOWER] = a[:, :LOWER] + b[:, :LOWER]
-        table[:, LOWER] = np.maximum(a[:, LOWER], b[:, LOWER])
-        table[:, UPPER] = np.minimum(a[:, UPPER], b[:, UPPER])
-        for i in np.flatnonzero(table[:, LOWER] > table[:, UPPER])[:1]:
-            raise ValueError(
-                f"the penalties' bounds cross at coordinate {i}: "
-                f"lower {table[i, LOWER]:g} is above upper {table[i, UPPER]:g}"
-            )
-        groups = self.groups + other.groups
-        if self.groups and other.groups:
+    @classmethod
+    def of(cls, size: int, pieces: Sequence[Piece]) -> Expansion:
+        """The sum of the pieces, in time linear in their sizes."""
+        scalars, groups = [], []
+        for piece, where in pieces:
+            scalars += [(term, _within(where, own)) for term, own in piece.scalars]
+            groups += [
+                (term, Partition(_within(where, b.members), b.starts)) for term, b in piece.groups
+            ]
+        if len(groups) > 1:
             members = np.concatenate([blocks.members for _, blocks in groups])
             if np.bincount(members).max() > 1:
                 raise ValueError("two group penalties share a coordinate, so h is not separable")
-        return Expansion(self.size, table, self.scalars + other.scalars, groups)
-
-    def placed(self, where: Array, size: int) -> Expansion:
-        """These terms, moved to coordinates `where` of a longer x."""
-        table = np.repeat(_NOTHING, size, axis=0)
-        table[where] = self.table
-        scalars = []
-        for term, seen in self.scalars:
-            position = np.full(size, -1)
-            position[where] = np.arange(self.size) if seen is None else seen
-            scalars.append((term, position))
-        groups = [(term, Partition(where[b.members], b.starts)) for term, b in self.groups]
-        return Expansion(size, table, tuple(scalars), tuple(groups))
+        return cls(size, _summed_table(size, pieces), by_class(scalars), by_class(groups))
 
     @property
     def parts(self) -> list[Any]:
@@ -124,6 +110,35 @@ class Expansion:
         radii = np.concatenate([t.radii(b.n) if known else -np.ones(b.n) for t, b in self.groups])
         ridge = ridge if folds else -1.0
         return GroupTerms(terms, penalty, blocks, group, ridge, radii, terms.exact and folds)
+
+
+Piece = tuple[Expansion, Array | None]
+"""Terms, and the coordinates of a longer x that they act on, or None for all."""
+
+
+def _within(where: Array | None, own: Any) -> Any:
+    return own if where is None else where if own is None else where[own]
+
+
+def _summed_table(size: int, pieces: Sequence[Piece]) -> Array:
+    whole = [piece.table for piece, where in pieces if where is None]
+    placed = [(piece.table, where) for piece, where in pieces if where is not None]
+    table = _NOTHING.repeat(size if placed else max(map(len, whole), default=1), axis=0)
+    for rows in whole:
+        table[:, :LOWER] += rows[:, :LOWER]
+        np.maximum(table[:, LOWER], rows[:, LOWER], out=table[:, LOWER])
+        np.minimum(table[:, UPPER], rows[:, UPPER], out=table[:, UPPER])
+    if placed:
+        at = np.concatenate([where for _, where in placed])
+        rows = np.concatenate([own.repeat(len(where) // len(own), axis=0) for own, where in placed])
+        for column, ufunc in ((L1, np.add), (L2, np.add), (LOWER, np.maximum), (UPPER, np.minimum)):
+            ufunc.at(table[:, column], at, rows[:, column])
+    for i in np.flatnonzero(table[:, LOWER] > table[:, UPPER])[:1]:
+        raise ValueError(
+            f"the penalties' bounds cross at coordinate {i}: "
+            f"lower {table[i, LOWER]:g} is above upper {table[i, UPPER]:g}"
+        )
+    return table
 
 
 def view(terms: Terms | GroupTerms, size: int) -> Separable | Grouped:
