@@ -1,13 +1,16 @@
-"""Threads for passes over the data."""
+"""Threads for passes over the data, and what the machine offers them."""
 
 import concurrent.futures
 import contextlib
 import contextvars
+import ctypes
 import functools
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import attrs
@@ -46,6 +49,20 @@ def available() -> int:
     return max(1, min(cores or 1, int(limit) if limit.isdigit() else 8))
 
 
+@functools.cache
+def memory() -> int:
+    """The machine's memory in bytes, or a container's limit if that is less."""
+    if sys.platform == "win32":
+        kilobytes = ctypes.c_ulonglong()
+        ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kilobytes))
+        return 1024 * kilobytes.value
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):  # cgroups 2 and 1.
+        with contextlib.suppress(OSError, ValueError):  # "max" is no limit.
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
+
+
 def together(calls: Sequence[Callable[[], T]], abandon: Callable[[], Any] = tuple) -> list[T]:
     """Run the calls at once, the first on this thread. None is still running on return.
 
@@ -77,27 +94,46 @@ def _pool() -> concurrent.futures.ThreadPoolExecutor:
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while any solve runs: its idle threads spin, and starve ours."""
+    """Holds BLAS to one thread while any solve runs: its idle threads spin, and starve ours.
+
+    A pool of pthreads serves the whole process, so the last solve to end restores it. Other
+    libraries keep a limit for each calling thread, and each solve restores its own.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.before: list[int] = []
+        self.pools: dict[Any, int] = {}
+        """The process-wide libraries that have been limited, and their threads before."""
 
     @functools.cached_property
-    def libraries(self) -> list[Any]:
+    def controller(self) -> Any:
         import scipy.linalg.cython_blas  # noqa: F401  (it must be loaded to be found)
         import threadpoolctl
 
-        return list(threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers)
+        return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+    @functools.cached_property
+    def _nothing(self) -> Any:
+        return self.controller.select(user_api=[]).limit()
+
+    def _set(self, threads: dict[Any, int]) -> None:
+        # threadpoolctl ignores all threads but the first to set a limit on OpenBLAS, until that
+        # one leaves its outermost `with` block. This one limits nothing, and only hands back.
+        with self._nothing if threads else contextlib.nullcontext():
+            for library, count in threads.items():
+                library.set_num_threads(count)
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
+        own: dict[Any, int] = {}
         with self.lock:
-            if self.holders == 0:
-                self.before = [library.get_num_threads() for library in self.libraries]
-                for library in self.libraries:
-                    library.set_num_threads(1)
+            found = {each: each.get_num_threads() for each in self.controller.lib_controllers}
+            self._set({library: 1 for library, count in found.items() if count != 1})
+            for library, count in found.items():
+                if count != 1 and library.get_num_threads() == 1:  # Or else it was ignored.
+                    shared = getattr(library, "threading_layer", None) == "pthreads"
+                    (self.pools if shared else own)[library] = count
             self.holders += 1
         try:
             yield
@@ -105,8 +141,8 @@ class _SerialBlas:
             with self.lock:
                 self.holders -= 1
                 if self.holders == 0:
-                    for library, threads in zip(self.libraries, self.before, strict=True):
-                        library.set_num_threads(threads)
+                    own, self.pools = own | self.pools, {}
+                self._set({each: n for each, n in own.items() if each.get_num_threads() == 1})
 
 
 serial_blas = _SerialBlas()
