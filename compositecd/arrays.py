@@ -19,10 +19,26 @@ EPSILON = float(np.finfo(float).eps)
 _LINE = 64  # Bytes.
 
 
+def unmasked(name: str, value: Any) -> Any:
+    """`value`, unless it hides entries that any conversion would bring back."""
+    if isinstance(value, np.ma.MaskedArray):
+        if np.frombuffer(np.ma.getmask(value).tobytes(), bool).any():  # A record has several flags.
+            raise ValueError(f"{name} has masked entries: fill them or drop them")
+    return value
+
+
+def is_xarray(value: Any) -> bool:
+    return hasattr(type(value), "dims") and hasattr(type(value), "data")
+
+
+def unwrapped(value: Any) -> Any:
+    """The NumPy or Dask array inside an xarray, or else `value`."""
+    return value.data if is_xarray(value) else value
+
+
 def numeric(name: str, value: Any) -> Array:
     """`value` as an array of real numbers, not copied if it already is one."""
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked entries: fill them or drop them")
+    unmasked(name, value)
     if value is None:
         raise ValueError(f"{name} must be an array of numbers, not None")
     if hasattr(type(value), "collect"):
@@ -156,8 +172,9 @@ def brief(value: Any) -> str:
     if isinstance(value, list | tuple):
         return reprlib.repr(value)
     shape = getattr(value, "shape", ())
-    if hasattr(value, "__dask_graph__"):  # Its shape may be unknown, or itself lazy.
+    if hasattr(unwrapped(value), "__dask_graph__"):  # Its shape may be unknown, or itself lazy.
         return f"<Dask {type(value).__name__}>"
     if math.prod(shape) <= 8:
+        value = unwrapped(value)
         return repr(value.tolist() if isinstance(value, np.ndarray) else value)
-    return f"<{' × '.join(map(str, shape))} {type(value).__name__}>"
+    return f"<{' x '.join(map(str, shape))} {type(value).__name__}>"

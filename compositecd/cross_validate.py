@@ -3,10 +3,14 @@
 import numbers
 from typing import Any
 
+import attrs
+
 from compositecd.crossval.folds import counted_folds, make_folds
 from compositecd.crossval.result import CrossValidation
 from compositecd.crossval.subsets import Subsets
 from compositecd.crossval.validation import Validation
+from compositecd.matrices.chunks import is_dask
+from compositecd.matrices.cluster import gathered
 from compositecd.matrices.frames import require_aligned
 from compositecd.objective import Objective
 from compositecd.penalties.base import Penalty
@@ -59,6 +63,10 @@ def cross_validate(
         )
     family(objective.penalty, vary)
     require_aligned(X=g.X, y=g.y, groups=groups)
+    if is_dask(g.X):
+        X, vectors = gathered(g.X, y=g.y, weights=g.weights, offset=g.offset, groups=groups)
+        groups = vectors.pop("groups")
+        g = attrs.evolve(g, X=X, **vectors)
     scorer = None
     if scoring is not None:
         from compositecd.estimators.scoring import scorer_for

@@ -103,6 +103,7 @@ def path(
     selector: Selector | None = None,
     update: UpdateRule | None = None,
     acceleration: Acceleration | None = None,
+    x0: Any = None,
     tol: float = 1e-6,
     max_epochs: float | None = None,
     max_updates: int | None = None,
@@ -125,6 +126,7 @@ def path(
             where a step shrinks a thousandfold, and spans 1e-6.
         vary: If several penalties have a strength, the one to change. Those in a list change
             in proportion to the first.
+        x0: The start for the largest strength, as for `solve`.
 
     Raises:
         Interrupted: On Ctrl-C. Its `result` is the path of the strengths that were finished.
@@ -137,7 +139,7 @@ def path(
     size = len(grid) if isinstance(grid, np.ndarray) else grid
     with solving(objective), contextlib.closing(Bar(progress, "path")) as bar:
         problem = Problem.of(objective, workers_for(threads))
-        walk = Continuation(problem, penalties, method, monitor, seed, size)
+        walk = Continuation(problem, penalties, method, monitor, seed, size, _start(problem, x0))
         if not isinstance(grid, np.ndarray):
             grid = _grid(walk, size, min_ratio)
         order = np.argsort(-grid, kind="stable")
@@ -159,15 +161,21 @@ def path(
     return result
 
 
-def automatic_grid(f: Objective, size: int, min_ratio: float | None, vary: Any = None) -> Array:
+def automatic_grid(f: Objective, size: int, min_ratio: float | None, vary: Any, x0: Any) -> Array:
     """The strengths that `path` would choose, without the solves."""
     _strengths(size, min_ratio)
     penalties = family(f.penalty, vary)
     monitor = budgeted(1e-6, None, None, None, Bar(False, ""))
     with solving(f):
         problem = Problem.of(f, workers_for(None))
-        walk = Continuation(problem, penalties, None, monitor, 0, 0)
+        walk = Continuation(problem, penalties, None, monitor, 0, 0, _start(problem, x0))
         return _grid(walk, size, min_ratio)
+
+
+def _start(problem: Problem, x0: Any) -> Array | None:
+    if isinstance(x0, Result):
+        return problem.point(x0.x, x0.intercept)
+    return None if x0 is None else problem.point(x0)
 
 
 def _strengths(strengths: Any, min_ratio: float | None) -> Array | int:

@@ -11,6 +11,7 @@ import threading
 import time
 
 import attrs
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -18,7 +19,10 @@ from distributed import Client, LocalCluster, futures_of, wait
 from scipy import sparse
 
 import compositecd as cd
+from compositecd.estimators import Lasso
 from compositecd.matrices import cluster
+from compositecd.workers import Workers
+from tests.lazy import TRUTH, merged, unordered
 from tests.reference import dataset
 
 X, Y = dataset(cd.Logistic(), 3000, 30)
@@ -152,6 +156,55 @@ def test_ctrl_c_in_a_pass_keeps_the_best_point_and_the_cluster(client, monkeypat
     assert best.fun == pytest.approx((G + H)(best.x, best.intercept))
     assert best.fun < 0.99 * np.log(2)
     assert cd.solve(f, x0=best).fun == optimum()
+
+
+def test_overlapping_solves_leave_dasks_settings_alone(client, monkeypatch):
+    key, get = "distributed.admin.large-graph-warning-threshold", Client.get
+    before, first_in, second_in = dask.config.get(key), threading.Event(), threading.Event()
+    f = attrs.evolve(G, X=chunked(), loss=cd.Squared()) + H
+    cd.solve(f)
+    first = threading.Thread(target=cd.solve, args=(f,))
+
+    def staggered(*arguments, **options):
+        """If nothing prevents it, the first solve goes in first and comes out first."""
+        if threading.current_thread() is first and not first_in.is_set():
+            first_in.set()
+            second_in.wait(0.5)
+        elif threading.current_thread() is not first and not second_in.is_set():
+            second_in.set()
+            first.join(0.5)
+        return get(*arguments, **options)
+
+    monkeypatch.setattr(Client, "get", staggered)
+    first.start()
+    first_in.wait()
+    cd.solve(f)
+    first.join()
+    assert dask.config.get(key) == before
+
+
+@pytest.mark.parametrize("kind", ["persisted", "held", "lazy"])
+def test_rows_stay_paired_through_a_shuffle_on_the_cluster(client, kind, monkeypatch):
+    monkeypatch.setattr(cluster, "HELD_SHARE", 0.25 if kind == "held" else 0.0)
+    frame = merged().persist() if kind == "persisted" else merged()
+    X, y = frame[["a", "b"]], frame.y
+    np.testing.assert_allclose(cd.solve(cd.LinearModel(X, y)).x, TRUTH, 1e-6)
+    if kind != "lazy":
+        assert Lasso(0.0).fit(X, y).score(X, y) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("persisted", [False, True])
+def test_rows_stay_paired_after_a_lost_worker(client, persisted):
+    client.wait_for_workers(2)
+    Z = unordered().persist() if persisted else unordered()
+    X = Z if persisted else Z[:, :2]
+    oracle = cd.LinearModel(X, Z[:, 2]).oracle(Workers())
+    holders = [held[0] for held in client.who_has().values() if held]
+    victim = max(holders, key=holders.count)
+    os.kill(client.run(os.getpid)[victim], signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+    assert oracle.value(np.append(TRUTH, [0.0] * (X.shape[1] - 2))) < 1e-20
+    assert victim not in client.nthreads()
+    client.wait_for_workers(2)
 
 
 def test_a_killed_worker_costs_only_time(client):

@@ -308,7 +308,7 @@ def test_objectives_pickle_and_print():
     again = pickle.loads(pickle.dumps(f))
     assert again.penalty.left.left == cd.L1(0.1, WEIGHTS)
     assert cd.solve(again).fun == cd.solve(f).fun
-    assert "X=<30 × 8 ndarray>" in repr(f)
+    assert "X=<30 x 8 ndarray>" in repr(f)
     assert repr(f).endswith("Box(lower=0.0, upper=1.0).on([1, 2]) + OneSided(strength=0.2)")
     assert len(repr(cd.GroupL2(1.0, list(range(5000))).on(list(range(5000))))) < 200
 

@@ -40,6 +40,7 @@ def mapped(tmp_path, monkeypatch):
     """Maps an array from a file, with limits so small that it is streamed in many tiles."""
     monkeypatch.setattr(chunks, "LARGEST_COPY", 0)
     monkeypatch.setattr(chunks, "FEW_ROWS", 0)
+    monkeypatch.setattr(chunks, "memory", lambda: 0)
     monkeypatch.setattr(tiles, "LONGEST", 50)
     monkeypatch.setattr(tiles, "ENTRIES", 900)
     monkeypatch.setattr(tiles, "TALLEST", 70)

@@ -6,7 +6,8 @@ import attrs
 import numpy as np
 
 from compositecd.arrays import Array, numeric, vector
-from compositecd.matrices.chunks import is_dask, is_large_map
+from compositecd.matrices.chunks import fits_in_memory, is_dask, is_large_map
+from compositecd.matrices.frames import column_names
 from compositecd.matrices.ingest import is_sparse, require_finite_entries
 from compositecd.smooth.joint.base import JointLoss
 from compositecd.smooth.model import LinearModel
@@ -18,10 +19,10 @@ class Subsets:
     """Converts the model's inputs once. `whole` is the model on plain arrays."""
 
     def __init__(self, g: LinearModel, lanes: int) -> None:
-        self.in_memory = not (is_dask(g.X) or is_large_map(g.X))
+        self.in_memory = fits_in_memory(g.X) if is_large_map(g.X) else not is_dask(g.X)
         joint = isinstance(g.loss, JointLoss)
         self.joins_rows, self.has_classes = joint and len(g.shape) == 1, joint and len(g.shape) > 1
-        X, self.names = g.X, list(g.X.columns) if hasattr(g.X, "columns") else None
+        X, self.names = g.X, column_names(g.X)
         if self.in_memory:
             X = g.data().X
             X = X.tocsc() if is_sparse(X) else X

@@ -122,7 +122,8 @@ class Validation:
         with serial_blas():
             g = Moments.pooled(self.blocks).model(g) if self.blocks else g
         f = self.adapt(g)[0] + plan.penalty
-        grid = automatic_grid(f, plan.strengths, plan.min_ratio, plan.options.get("vary"))
+        vary, x0 = plan.options.get("vary"), plan.options.get("x0")
+        grid = automatic_grid(f, plan.strengths, plan.min_ratio, vary, x0)
         if shared:
             return attrs.evolve(plan, strengths=grid, min_ratio=None)
         span = float(f"{grid[-1] / grid[0]:.12g}")

@@ -58,7 +58,7 @@ def label(names: Sequence[Any] | None, j: int) -> str:
     """Column j's name on one short line, with no control characters."""
     name = f"x[{j}]" if names is None else str(names[j])
     name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…"
+    return name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 3] + "..."
 
 
 def ranked(x: Array) -> Array:

@@ -13,11 +13,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from compositecd.arrays import Array, count, flag, number, numeric
+from compositecd.arrays import Array, count, flag, number, numeric, require_finite
 from compositecd.engine.result import ConvergenceWarning, Result, held_warnings
 from compositecd.estimators import inputs, links
 from compositecd.estimators.fitting import fitted
 from compositecd.estimators.inputs import Sample
+from compositecd.matrices import cluster
 from compositecd.matrices.chunks import is_dask
 from compositecd.matrices.frames import column_names, require_aligned
 from compositecd.matrices.ingest import as_table, require_finite_entries
@@ -76,21 +77,22 @@ class LinearEstimator(BaseEstimator):
     def _sample(
         self, X: Any, y: Any, sample_weight: Any, offset: Any = None, groups: Any = None
     ) -> Sample:
-        require_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
-        X = inputs.table(self, X)
+        given = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
+        require_aligned(X=X, **given)
+        X, given = inputs.paired(inputs.table(self, X), **given)
         self._note_columns(X, y)
-        rows, y = X.shape[0], np.asarray(y)
+        rows, y = X.shape[0], np.asarray(given["y"])
         if y.shape[:1] != (rows,) or not rows:
             raise ValueError(f"X has shape {X.shape}, but y has shape {y.shape}")
-        weights = inputs.sample_weights(sample_weight, rows)
-        return Sample(X, self._targets(y), weights, offset, groups)
+        weights = inputs.sample_weights(given["sample_weight"], rows)
+        return Sample(X, self._targets(y), weights, given["offset"], given["groups"])
 
     def _note_columns(self, X: Any, y: Any) -> None:
         """What `validate_data` does, which on a wide frame takes longer than a solve."""
         names = column_names(X) or []
         kinds = set(map(type, names))
         if y is None or (str in kinds and len(kinds) > 1):  # For scikit-learn's own errors.
-            validate_data(self, X, y, skip_check_array=True)
+            validate_data(self, inputs.header(X), y, skip_check_array=True)
             return
         self.n_features_in_ = X.shape[1]
         self.__dict__.pop("feature_names_in_", None)
@@ -141,22 +143,25 @@ class LinearEstimator(BaseEstimator):
         self.dual_gap_: Any = np.array([math.nan if r.gap is None else r.gap for r in results])
         self.result_: Any = results[0] if len(results) == 1 else list(results)
 
-    def _linear(self, X: Any, offset: Any = None) -> Array:
-        """X·coef + intercept + offset, as a vector if there is one output."""
+    def _linear(self, X: Any) -> Array:
+        """X·coef + intercept, as a vector if there is one output."""
         check_is_fitted(self, "coef_")
-        require_aligned(X=X, offset=offset)
         X = inputs.table(self, X)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        values = X if is_dask(X) else as_table("X", X, check=False)
-        if not is_dask(X):
-            require_finite_entries("X", values, column_names(X))
-        coef = self.coef_[0] if self.coef_.shape[:-1] == (1,) else self.coef_.T
+        validate_data(self, inputs.header(X), reset=False, skip_check_array=True)
+        coef = self._coefficients()
+        if is_dask(X):
+            z = cluster.product(X, coef)
+            require_finite("X times coef_", z)
+            return np.asarray(z + self.intercept_)
+        values = as_table("X", X, check=False)
+        require_finite_entries("X", values, column_names(X))
         if values.dtype == np.float32:  # Or else the product would copy X to float64.
             coef = coef.astype(np.float32)
-        z = np.asarray(values @ coef) + self.intercept_
-        if offset is not None and (offset := numeric("offset", offset)).shape != z.shape:
-            raise ValueError(f"offset has shape {offset.shape}, but predictions have {z.shape}")
-        return np.asarray(z if offset is None else z + offset)
+        return np.asarray(np.asarray(values @ coef) + self.intercept_)
+
+    def _coefficients(self) -> Array:
+        """With a row for each column of X."""
+        return self.coef_[0] if self.coef_.shape[:-1] == (1,) else self.coef_.T
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -187,6 +192,11 @@ class Regressor(RegressorMixin, LinearEstimator):
     def predict(self, X: Any) -> Array:
         """X·coef + intercept."""
         return self._linear(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions."""
+        X, given = inputs.paired(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, **given))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -223,3 +233,8 @@ class Classifier(ClassifierMixin, LinearEstimator):
         """The class with the highest score."""
         z = self.decision_function(X)
         return links.labels(self.classes_, z)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows that are predicted right."""
+        X, given = inputs.paired(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, **given))

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from compositecd.arrays import Array
 from compositecd.engine.result import Result
-from compositecd.estimators import links, nested
+from compositecd.estimators import links, nested, offsets
 from compositecd.estimators.base import Classifier, LinearEstimator, Regressor
-from compositecd.estimators.inputs import Sample
+from compositecd.estimators.inputs import Sample, paired
 from compositecd.estimators.logistic import logistic_loss
+from compositecd.matrices.frames import require_aligned
 from compositecd.penalties.base import NoPenalty, Penalty
 from compositecd.penalties.elastic import L1
 from compositecd.smooth.losses.base import Loss
@@ -56,6 +58,27 @@ class Composite(LinearEstimator):
 
 
 class CompositeRegression(Composite, Regressor):
+    # The defaults serve models that were stored before these existed.
+    offset_column: Any = None
+    _offset_position: int | None = None
+    _needs_offset = False
+
+    def _sample(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any = None, groups: Any = None
+    ) -> Sample:
+        if self.offset_column is not None and offset is not None:
+            raise ValueError(offsets.BOTH)
+        sample = super()._sample(X, y, sample_weight, offset, groups)
+        self._needs_offset, self._offset_position = offset is not None, None
+        if self.offset_column is None:
+            return sample
+        self._offset_position = offsets.position(self.offset_column, sample.X)
+        return offsets.taken_out(sample, self._offset_position)
+
+    def _coefficients(self) -> Array:
+        coef, at = super()._coefficients(), self._offset_position
+        return coef if at is None else np.insert(coef, at, 1.0, axis=0)
+
     def _loss(self) -> Any:
         return Squared() if self.loss is None else self.loss
 
@@ -63,8 +86,26 @@ class CompositeRegression(Composite, Regressor):
         return np.asarray(y) if np.asarray(y).dtype.names else super()._targets(y)
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """Predictions on the scale of y: the loss's `mean` of X·coef + intercept + offset."""
-        return np.asarray(self._loss().mean(self._linear(X, offset)))
+        """Predictions on the scale of y: the loss's `mean` of X·coef + intercept + offset.
+
+        A model that was fitted with `offset=` needs one here. 0 gives the rate.
+        """
+        if offset is None:
+            if self._needs_offset:
+                raise ValueError(offsets.MISSING)
+            return np.asarray(self._loss().mean(self._linear(X)))
+        if self._offset_position is not None:
+            raise ValueError(offsets.BOTH)
+        require_aligned(X=X, offset=offset)
+        X, given = paired(X, offset=offset)
+        return np.asarray(self._loss().mean(offsets.added(self._linear(X), given["offset"])))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """R² of the predictions, with the `offset` of `predict`."""
+        require_aligned(X=X, offset=offset)
+        X, given = paired(X, y=y, sample_weight=sample_weight, offset=offset)
+        predictions = self.predict(X, given["offset"])
+        return float(r2_score(given["y"], predictions, sample_weight=given["sample_weight"]))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -113,15 +154,17 @@ class CompositeRegressor(CompositeRegression):
         update: As for `solve`.
         acceleration: As for `solve`.
         standardize: As for `LinearModel`.
+        offset_column: The name or position of the column of X that holds each row's offset.
+            `coef_` and the penalty cover only the other columns.
     """
 
     def __init__(
         self, loss: Any = None, penalty: Any = "lasso", *, selector: Any = None, update: Any = None,
         acceleration: Any = None, fit_intercept: bool = True, standardize: bool = False,
         tol: float = 1e-6, max_iter: int | None = None, warm_start: bool = False,
-        random_state: Any = None, n_jobs: int | None = None,
+        random_state: Any = None, n_jobs: int | None = None, offset_column: str | int | None = None,
     ) -> None:  # fmt: skip
-        self.loss, self.penalty = loss, penalty
+        self.loss, self.penalty, self.offset_column = loss, penalty, offset_column
         self.selector, self.update, self.acceleration = selector, update, acceleration
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.tol, self.max_iter, self.warm_start = tol, max_iter, warm_start

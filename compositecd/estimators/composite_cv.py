@@ -64,7 +64,7 @@ class CompositeRegressorCV(_CompositeCV, CompositeRegression):
         select: str = "best", shared_grid: bool = False, selector: Any = None, update: Any = None,
         acceleration: Any = None, fit_intercept: bool = True, standardize: bool = False,
         tol: float = 1e-6, max_iter: int | None = None, random_state: Any = None,
-        n_jobs: int | None = None, verbose: int = 0,
+        n_jobs: int | None = None, verbose: int = 0, offset_column: str | int | None = None,
     ) -> None:  # fmt: skip
         self.loss, self.penalty, self.strengths = loss, penalty, strengths
         self.min_ratio, self.vary, self.shared_grid = min_ratio, vary, shared_grid
@@ -72,7 +72,7 @@ class CompositeRegressorCV(_CompositeCV, CompositeRegression):
         self.selector, self.update, self.acceleration = selector, update, acceleration
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
-        self.n_jobs, self.verbose = n_jobs, verbose
+        self.n_jobs, self.verbose, self.offset_column = n_jobs, verbose, offset_column
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None

@@ -7,9 +7,11 @@ import attrs
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
-from compositecd.arrays import Array, number, row_weights, vector
+from compositecd.arrays import Array, number, row_weights, unmasked, unwrapped, vector
+from compositecd.extras import require
 from compositecd.matrices.chunks import is_dask
-from compositecd.matrices.frames import is_frame
+from compositecd.matrices.cluster import gathered
+from compositecd.matrices.frames import column_names, is_frame
 
 
 @attrs.frozen(eq=False)
@@ -29,11 +31,26 @@ class Sample:
 
 def table(estimator: Any, X: Any) -> Any:
     """X as a `LinearModel` takes it. The solve's own first pass looks at the entries."""
+    X = unmasked("X", unwrapped(X))
     plain = isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind == "f"
     if (plain and not isinstance(X, np.matrix)) or is_frame(X) or is_dask(X):
         return X
     formats = ["csc", "csr", "coo"]
     return check_array(X, formats, ensure_all_finite=False, estimator=estimator, input_name="X")
+
+
+def paired(X: Any, **vectors: Any) -> tuple[Any, dict[str, Any]]:
+    """X with a known number of rows, and the vectors in memory in the order of those rows."""
+    return gathered(unwrapped(X), **{name: unmasked(name, v) for name, v in vectors.items()})
+
+
+def header(X: Any) -> Any:
+    """X, or for Dask something with its columns that scikit-learn can look at."""
+    if not is_dask(X):
+        return X
+    if (names := column_names(X)) is None:
+        return np.empty((0, *X.shape[1:]))
+    return require("pandas", "pandas").DataFrame(columns=names)
 
 
 def sample_weights(sample_weight: Any, rows: int) -> Array | None:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from compositecd.arrays import Array, count, numeric, vector
-from compositecd.estimators.inputs import Sample
+from compositecd.estimators.inputs import Sample, paired
 from compositecd.estimators.least_squares import elastic_net
 from compositecd.estimators.logistic import LogisticClassifier, inverse, l1_share, logistic_loss
 from compositecd.estimators.tuned import Tuned, weigh_classes
@@ -79,7 +79,8 @@ class LogisticRegressionCV(Tuned, LogisticClassifier):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(get_scorer(self.scoring or "accuracy")(self, X, y, **weights))
+        X, given = paired(X, y=y, **weights)
+        return float(get_scorer(self.scoring or "accuracy")(self, X, given.pop("y"), **given))
 
 
 def _keep(out: Array, fold: int, found: Path) -> None:

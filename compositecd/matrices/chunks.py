@@ -9,9 +9,10 @@ from typing import Any, Generic, TypeVar
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array
+from compositecd.arrays import Array, unwrapped
 from compositecd.matrices import tiles
-from compositecd.workers import Workers, together
+from compositecd.matrices.ingest import exact_float
+from compositecd.workers import Workers, memory, together
 
 T = TypeVar("T")
 
@@ -19,6 +20,8 @@ LARGEST_COPY = 2**25
 """The most entries of a memory-mapped X that are treated as an array in memory."""
 FEW_ROWS = 2**18
 """Up to here, the in-memory oracle's vectors are small, and it can read contiguous columns."""
+_FEW_COLUMNS = 2**11  # Up to here, a streamed solve can always hold the Hessian that it needs.
+_ROW_BYTES = 128  # What an in-memory solve keeps for each row.
 _TURN = 2**28  # Entries that a thread reads before all wait, to keep together and answer Ctrl-C.
 
 
@@ -111,10 +114,29 @@ def is_large_map(X: Any) -> bool:
     return isinstance(X, mmap.mmap)
 
 
+def fits_in_memory(X: Any) -> bool:
+    """Whether a map leaves room for a copy of itself, and for a solve's vectors."""
+    if not isinstance(X, np.ndarray):
+        return False
+    row = X.shape[1] * np.dtype(exact_float(X)).itemsize + _ROW_BYTES
+    return bool(len(X) * row <= memory() // 2)
+
+
 def is_dask(X: Any) -> bool:
+    """An xarray has Dask's methods, whatever it holds."""
+    X = unwrapped(X)
     return hasattr(X, "__dask_graph__") and hasattr(X, "ndim")
 
 
+def is_resident(X: Any) -> bool:
+    """Whether the in-memory oracle can take a large map, for what streaming cannot do."""
+    return tiles.has_columns(X) or fits_in_memory(X)
+
+
 def is_streamed(X: Any) -> bool:
-    """Whether X must be read in chunks."""
-    return is_dask(X) or (is_large_map(X) and not (tiles.has_columns(X) and len(X) <= FEW_ROWS))
+    """Whether X is read in chunks. A tall map is, even if it fits, as that takes no more memory."""
+    if not is_large_map(X):
+        return is_dask(X)
+    if len(X) <= FEW_ROWS:
+        return not is_resident(X)
+    return not (X.shape[1] > _FEW_COLUMNS and fits_in_memory(X))

@@ -1,4 +1,4 @@
-"""pandas and Polars frames, recognised without importing either."""
+"""pandas and Polars frames and xarray's labels, recognised without importing any of them."""
 
 import decimal
 import numbers
@@ -6,13 +6,20 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from compositecd.arrays import is_xarray
+
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 
 
 def column_names(X: Any) -> list[Any] | None:
-    if not is_frame(X):
+    """Those of a frame, lazy or not, or the labels of an xarray's second dimension."""
+    if is_xarray(X):
+        names = X.indexes.get(X.dims[-1]) if X.ndim == 2 else None
+    else:
+        names = getattr(X, "columns", None) if is_frame(X) or hasattr(X, "__dask_graph__") else None
+    if names is None:
         return None
-    return list(np.asarray(X.columns, object).tolist() if _is_pandas(X) else X.columns)
+    return list(names if isinstance(names, list) else np.asarray(names, object).tolist())
 
 
 def is_frame(X: Any) -> bool:
@@ -23,15 +30,22 @@ def _is_pandas(value: Any) -> bool:
     return hasattr(value, "iloc") and hasattr(value, "to_numpy")
 
 
+def _index(value: Any) -> Any:
+    if is_xarray(value):
+        return value.indexes.get(value.dims[0]) if value.ndim else None
+    return value.index if _is_pandas(value) else None
+
+
 def require_aligned(**arguments: Any) -> None:
-    """Refuse pandas arguments whose indexes differ: rows are matched by position."""
-    indexed = [(name, value.index) for name, value in arguments.items() if _is_pandas(value)]
+    """Refuse pandas or xarray arguments whose indexes differ: rows are matched by position."""
+    indexed = [(name, i) for name, value in arguments.items() if (i := _index(value)) is not None]
     for name, index in indexed[1:]:
         first, expected = indexed[0]
         if len(index) == len(expected) and not index.equals(expected):
+            labels = "index" if _is_pandas(arguments[first]) else arguments[first].dims[0]
             raise ValueError(
-                f"{name}'s index differs from {first}'s: pass {name}.loc[{first}.index] to match "
-                f"rows by label, or {name}.to_numpy() to match them by position"
+                f"{name}'s index differs from {first}'s: pass {name}.loc[{first}.{labels}] to "
+                f"match rows by label, or {name}.to_numpy() to match them by position"
             )
 
 

@@ -124,7 +124,7 @@ def shifted(X: Any, amounts: Array) -> Any:
 
 def _sparse(X: Any) -> Matrix:
     if X.shape[0] >= 2**31:
-        raise ValueError(f"a sparse X can have at most 2³¹ − 1 rows, not {X.shape[0]}")
+        raise ValueError(f"a sparse X can have at most 2**31 - 1 rows, not {X.shape[0]}")
     data = np.ascontiguousarray(X.data, dtype=float)
     indices = np.ascontiguousarray(X.indices, dtype=np.int32).view(np.uint32)
     return Sparse(

@@ -7,15 +7,14 @@ import attrs
 import numpy as np
 
 from compositecd.arrays import brief, flag
-from compositecd.matrices import tiles
-from compositecd.matrices.chunks import is_dask, is_streamed
+from compositecd.matrices.chunks import is_resident, is_streamed
 from compositecd.matrices.frames import require_aligned
 from compositecd.matrices.ingest import is_plain
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.joint.tasks import TasksOracle
 from compositecd.smooth.linear.data import Data, joins
 from compositecd.smooth.linear.oracle import LinearOracle
-from compositecd.smooth.linear.streamed.inputs import Inputs
+from compositecd.smooth.linear.streamed.inputs import Inputs, NeedsAllRows
 from compositecd.smooth.linear.streamed.oracle import NO_COLUMNS, StreamedOracle
 from compositecd.smooth.losses.base import Loss
 from compositecd.smooth.losses.regression import Squared
@@ -74,7 +73,7 @@ class LinearModel(Prepared):
             return None
         if not joins(self.loss) and (np.ndim(self.y) != 2 or np.shape(self.y)[1] == 1):
             return Inputs.of(self.X, y=self.y, weights=self.weights, offset=self.offset)
-        if is_dask(self.X) or not is_plain(self.X):
+        if not (is_plain(self.X) or is_resident(self.X)):
             raise ValueError(
                 "a loss that joins outputs or rows, or a y with several columns, cannot read X in "
                 "chunks: pass an array in memory, or a contiguous float32 or float64 memmap"
@@ -82,17 +81,22 @@ class LinearModel(Prepared):
         return None
 
     def require_steps(self) -> None:
-        if is_streamed(self.X) and not tiles.has_columns(self.X):
+        if is_streamed(self.X) and not is_resident(self.X):
             raise ValueError(NO_COLUMNS)
 
     def oracle(self, workers: Workers) -> Oracle:
         if (inputs := self._streamed()) is None:
             return self._resident(workers)
-        resident = (lambda: self._resident(workers)) if tiles.has_columns(self.X) else None
-        return StreamedOracle(
-            inputs, self.loss, workers, intercept=self.intercept,
-            standardize=self.standardize, resident=resident,
-        )  # fmt: skip
+        resident = (lambda: self._resident(workers)) if is_resident(self.X) else None
+        try:
+            return StreamedOracle(
+                inputs, self.loss, workers, intercept=self.intercept,
+                standardize=self.standardize, resident=resident,
+            )  # fmt: skip
+        except NeedsAllRows:
+            if resident is None:
+                raise
+            return resident()
 
     def _resident(self, workers: Workers) -> Oracle:
         data = self.data()

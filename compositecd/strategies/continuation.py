@@ -31,12 +31,12 @@ class Continuation:
 
     def __init__(
         self, source: Problem, family: Family, method: Method | None,
-        monitor: Monitor, seed: Any, count: int,
+        monitor: Monitor, seed: Any, count: int, start: Array | None = None,
     ) -> None:  # fmt: skip
         self.source, self.family, self.method = source, family, method
-        self.monitor, self.seed = monitor, seed
+        self.monitor, self.seed, self.start = monitor, seed, start
         self.problem = (source.summarised(count) if method is None else None) or source
-        self.whole = self.problem.measure(None)
+        self.whole = self.problem.measure(start)
         """The latest answer, measured on all coordinates."""
         self._bound: dict[float, tuple[Expansion, Any]] = {}
 
@@ -66,6 +66,9 @@ class Continuation:
                 else Fastest(self.problem, point, monitor, self.seed)
             )
             self.whole = conclude(strategy, monitor).certificate.measurement
+        else:
+            if self.start is not None:  # g keeps x off zero, which is outside its domain.
+                raise ValueError("no strength holds x at zero, so pass the strengths to try")
         return strength, exact
 
     def outcomes(self, strengths: Array) -> Iterator[tuple[int, Outcome]]:
@@ -73,7 +76,7 @@ class Continuation:
         if self.method is None and models_pay(self.problem):
             yield from self._batched(strengths.tolist())
             return
-        point = self.problem.point(None) if self.method else self.whole.point
+        point = self.problem.point(None) if self.method and self.start is None else self.whole.point
         for k, strength in enumerate(strengths.tolist()):
             self.use(strength)
             self._bound.pop(strength, None)

@@ -1,7 +1,6 @@
 """Checks a streamed model's inputs without ever holding a whole vector."""
 
 import contextlib
-import math
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,12 +11,18 @@ import numpy as np
 from compositecd.arrays import Array, numeric, row_weights, vector
 from compositecd.matrices import cluster
 from compositecd.matrices.chunks import Chunk, Chunks, Job, MappedChunks, is_dask
+from compositecd.matrices.frames import column_names
+from compositecd.matrices.graphs import as_array
 from compositecd.smooth.linear.data import in_range
 from compositecd.smooth.losses.base import Loss
 from compositecd.workers import Workers
 
 _ROWS = 2**17
 _ROW_NUMBER = re.compile(r"(?<=\[)\d+(?=\])|(?<=row )\d+")
+
+
+class NeedsAllRows(ValueError):
+    """The model cannot be streamed, though it could be solved in memory."""
 
 
 @attrs.frozen(eq=False)
@@ -30,15 +35,9 @@ class Inputs:
 
     @classmethod
     def of(cls, X: Any, **vectors: Any) -> "Inputs":
-        names = list(X.columns) if hasattr(X, "columns") else None
-        X = cluster.as_array("X", X)
-        numeric("X", X if isinstance(X, np.ndarray) else np.empty(0, X.dtype))
-        if X.ndim != 2:
-            raise ValueError(f"X must be two-dimensional, but has shape {X.shape}")
-        if 0 in X.shape:
-            raise ValueError(f"X is empty: its shape is {X.shape}")
-        if math.isnan(X.shape[1]):
-            raise ValueError("X has an unknown number of columns: call X.compute_chunk_sizes()")
+        alone = not any(map(is_dask, vectors.values()))
+        names, X = column_names(X), as_array("X", X, alone=alone)
+        cluster.require_table(X)
         given = {name: v for name, v in vectors.items() if v is not None or name == "y"}
         return cls(X, {name: _lazy_vector(name, v, X) for name, v in given.items()}, names)
 
@@ -48,7 +47,7 @@ class Inputs:
 
 
 def _lazy_vector(name: str, value: Any, X: Any) -> Any:
-    array = cluster.as_array(name, value) if is_dask(value) and is_dask(X) else numeric(name, value)
+    array = as_array(name, value) if is_dask(value) and is_dask(X) else numeric(name, value)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
@@ -114,7 +113,7 @@ def inspect(chunks: Chunks, loss: Loss) -> Findings:
     with renumbered(lambda k: int(rows[min(k, len(rows) - 1)])):
         together = in_range(loss.targets(y, len(y)))
     if not np.allclose(together, targets, rtol=1e-6, atol=0):
-        raise ValueError(
+        raise NeedsAllRows(
             f"{type(loss).__name__}.targets gives a row a value that depends on the other rows, "
             "but a streamed X is read in chunks: transform y beforehand"
         )

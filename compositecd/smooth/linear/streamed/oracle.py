@@ -246,6 +246,12 @@ class _StreamedRestriction(Restriction):
         return 2 if self.sampled > 1 else int(single)
 
     def model(self, measurement: Measurement) -> Start:
+        if self.oracle.resident is not None:
+            own = self.oracle.resident().restriction()
+            own.select(self.coordinates)
+            at = own.measure(measurement.point)
+            own.reweigh(at, self.least / at.curvature if at.curvature else 0.0)
+            return own.model(at)
         raise ValueError(
             f"the working set has grown to {len(self.coordinates)} coordinates, too many for the "
             "Hessian that a streamed X needs: use a stronger sparse penalty or fewer columns, or "
