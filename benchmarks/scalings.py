@@ -3,6 +3,7 @@
 It prints the largest difference between the two fits' coefficients, and fails if one is large.
 """
 
+import itertools
 import sys
 
 import numpy as np
@@ -49,6 +50,15 @@ def glmnet_rows():
     yield "gaussian", glmnet(y, "alpha = 1"), ours(y, cd.Squared(), cd.L1(s), standardize=True)
     h = cd.L1(s * r) + cd.L2(s * (1 - r) / y.std())
     yield "gaussian, alpha", glmnet(y, f"alpha = {r}, {raw}"), ours(y, cd.Squared(), h)
+    shift = X[:, 5] - 2
+    for weights, intercept, offset in itertools.product((np.ones(n), w), (1, 0), (0 * y, shift)):
+        options = f"alpha = {r}, weights = receive(), offset = receive(), intercept = {intercept}"
+        left = y - offset - intercept * np.average(y - offset, weights=weights)
+        h = cd.L1(s * r) + cd.L2(s * (1 - r) / np.sqrt(np.average(left**2, weights=weights)))
+        model = {"weights": weights, "offset": offset, "intercept": bool(intercept)}
+        name = f"sigma, {weights is w:d} weights, {intercept} intercept, {offset is shift:d} offset"
+        fit = glmnet(y, options, weights, offset)
+        yield name, fit, ours(y, cd.Squared(), h, standardize=True, **model)
     for family, target, loss in [
         ("binomial", signs, cd.Logistic()),
         ("poisson", counts, cd.Poisson()),
@@ -91,13 +101,14 @@ def scikit_learn_rows():
     fit = svm.LinearSVC(C=C, **exact).fit(X, signs).coef_[0]
     h = cd.L2(1 / (C * n))
     yield "LinearSVC", fit, ours(signs, cd.SquaredHinge(), h, ONES, intercept=False)[:p]
+    fit = svm.LinearSVC(C=C, **exact).fit(X, signs, sample_weight=w).coef_[0]
+    own = ours(signs, cd.SquaredHinge(), cd.L2(1 / (C * w.sum())), ONES, intercept=False, weights=w)
+    yield "LinearSVC, weights", fit, own[:p]
 
 
 def liblinear_rows():
-    def train(options):
-        return np.array(
-            liblinearutil.train(signs, X, f"{options} -c {C} -e 1e-9 -q").get_decfun()[0]
-        )
+    def train(options, y=signs):
+        return np.array(liblinearutil.train(y, X, f"{options} -c {C} -e 1e-9 -q").get_decfun()[0])
 
     l1, l2 = cd.L1(1 / (C * n)), cd.L2(1 / (C * n))
     for solver, loss, h in [
@@ -109,10 +120,19 @@ def liblinear_rows():
     yield "-s 3", train("-s 3"), hinge.coef_[0]
     yield "-B 1", train("-s 0 -B 1"), ours(signs, cd.Logistic(), l2, ONES, intercept=False)[:p]
     yield "-B 1 -R", train("-s 0 -B 1 -R"), ours(signs, cd.Logistic(), l2)
+    for first, other in [(0, 1), (1, 0), (-1, 1), (1, -1), (2, 1)]:
+        labels = np.where(signs == signs[0], first, other)
+        positive = 1 if {first, other} == {-1, 1} else first
+        own = ours(labels == positive, cd.Logistic(), l2, intercept=False)
+        assert liblinearutil.train(labels, X, "-q").get_labels()[0] == positive
+        yield f"labels {first}, then {other}", train("-s 0", labels), own
 
 
 def skglm_rows():
     exact = {"tol": 1e-10, "max_iter": 1000}
+
+    sizes, lists = [1, 3, 2], [[0, 4], [5, 1, 2], [3]]
+    labels = np.repeat(range(len(sizes)), sizes)
 
     def general(datafit, solver=skglm.solvers.AndersonCD):
         return skglm.GeneralizedLinearEstimator(
@@ -124,6 +144,8 @@ def skglm_rows():
         (skglm.WeightedLasso(s, v, **exact), y, cd.Squared(), cd.L1(s, v)),
         (skglm.ElasticNet(s, r, **exact), y, cd.Squared(), cd.ElasticNet(s, r)),
         (skglm.GroupLasso(2, s, **exact), y, cd.Squared(), cd.GroupL2(s, 2)),
+        (skglm.GroupLasso(sizes, s, **exact), y, cd.Squared(), cd.GroupL2(s, labels)),
+        (skglm.GroupLasso(lists, s, **exact), y, cd.Squared(), cd.GroupL2(s, lists)),
         (skglm.MCPRegression(0.3, 9.0, **exact), y, cd.Squared(), cd.MCP(0.3, 9.0)),
         (skglm.SparseLogisticRegression(s, **exact), signs, cd.Logistic(), cd.L1(s)),
         (general(skglm.datafits.Huber(1.5)), y, cd.Huber(1.5), cd.L1(s)),

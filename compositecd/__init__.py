@@ -46,7 +46,7 @@ from compositecd.updates.newton import Exact, Newton
 from compositecd.updates.repeat import Repeat
 from compositecd.updates.subgradient import Subgradient
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "L0",

@@ -66,6 +66,13 @@ def test_centring_a_far_sparse_column_keeps_the_pairs(share, monkeypatch):
     np.testing.assert_allclose(cd.solve(g).x, TRUTH, rtol=1e-6)
 
 
+def test_arrays_that_each_repeat_a_shuffle_are_refused():
+    frame = merged()
+    X, y = frame[["a", "b"]].to_dask_array(), frame.y.to_dask_array()
+    with pytest.raises(ValueError, match="X and y each run their own copy of a merge"):
+        cd.solve(cd.LinearModel(X, y))
+
+
 def test_a_held_source_is_loaded_once():
     loads = []
     Z = da.from_delayed(dask.delayed(lambda: loads.append(1) or TABLE)(), TABLE.shape, float)

@@ -127,6 +127,8 @@ class DaskChunks(Chunks):
         of_x, *others = (graphs.needed(graph, each) for each in (self.blocks, *keys.values()))
         uses = collections.Counter(itertools.chain(of_x, *others))
         shared = {key for key, count in uses.items() if count > 1}
+        for name, own in zip(keys, others, strict=True):
+            graphs.require_one_shuffle(name, of_x, own)
         self.joined = not shared.isdisjoint(of_x)
         """Whether X is in the bundles."""
         ends = {name: np.cumsum([0, *lengths[name]]).tolist() for name in keys}
@@ -270,9 +272,10 @@ def gathered(X: Any, **vectors: Any) -> tuple[Any, dict[str, Any]]:
 
 def product(X: Any, x: Array) -> Array:
     """X·x in memory, for any Dask X that a solve takes."""
-    dask, bands = require("dask", "dask"), as_array("X", X, alone=True).to_delayed()
-    task = dask.delayed(functools.partial(_product, x))
-    return np.concatenate(dask.compute(*(task(list(band)) for band in bands)))
+    X = as_array("X", X, alone=True)
+    graph, task = graphs.merged([X]), functools.partial(_product, x)
+    keys = _add(graph, "product", [(task, band) for band in X.__dask_keys__()])
+    return np.concatenate(require("dask.base", "dask").get_scheduler(collections=[X])(graph, keys))
 
 
 def _product(x: Array, band: list[Any]) -> Any:

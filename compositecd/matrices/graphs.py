@@ -67,6 +67,16 @@ def needed(graph: Graph, keys: Iterable[Any]) -> Graph:
     return found
 
 
+def require_one_shuffle(name: str, of_x: Graph, own: Graph) -> None:
+    """Refuse a vector if it and X each have a shuffle on disk, which orders rows by chance."""
+    private = of_x.keys() - own.keys(), own.keys() - of_x.keys()
+    if all(any("zpartd" in str(key) for key in keys) for keys in private):  # Dask's name for it.
+        raise ValueError(
+            f"X and {name} each run their own copy of a merge or shuffle, so their rows may not "
+            "match: pass the frame's columns themselves, without to_dask_array() or .values"
+        )
+
+
 def fused(graph: Graph, ends: list[Any], shared: set[Any]) -> Graph:
     """Make one task of each end and all that lies only between it and the `shared` tasks.
 
