@@ -1,6 +1,7 @@
 """A solve holds BLAS to one thread, and then leaves it as it was."""
 
 import concurrent.futures
+import importlib
 import threading
 
 import numpy as np
@@ -13,12 +14,12 @@ from compositecd.workers import _SerialBlas
 F = cd.LinearModel(np.eye(3) + 1, [1, 0, 1], cd.Logistic()) + cd.L2(0.1)
 
 
+def libraries():
+    return threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+
+
 def threads():
-    return {
-        each["num_threads"]
-        for each in threadpoolctl.threadpool_info()
-        if each["user_api"] == "blas"
-    }
+    return {each["num_threads"] for each in libraries()}
 
 
 def solve(callback=None):
@@ -34,11 +35,13 @@ def three_threads():
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
             pool.submit(threadpoolctl.threadpool_limits, count, "blas").result()
 
-    solve()  # So that SciPy's BLAS is loaded too.
-    before = max(threads(), default=1)
-    limit(3)
-    if threads() != {3}:
+    importlib.import_module("scipy.linalg")  # It brings a BLAS of its own.
+    layers = {each.get("threading_layer") for each in libraries()}
+    if layers != {"pthreads"}:
         pytest.skip("this BLAS has no process-wide pool")
+    before = max(threads())
+    limit(3)
+    assert threads() == {3}, "an earlier solve has kept control of OpenBLAS"
     yield
     limit(before)
 

@@ -46,8 +46,20 @@ def test_a_map_that_fits_takes_any_method(large):
 def test_a_map_that_fits_takes_any_working_set(large, monkeypatch):
     for module in (newton, working_set):
         monkeypatch.setattr(module, "GRAM_LIMIT", 4)
-    found = cd.solve(cd.LinearModel(large, Y) + cd.L2(1.0), tol=1e-12)
+    found = cd.solve(cd.LinearModel(large, Y, cd.Huber(1e3)) + cd.L2(1.0), tol=1e-12)
     np.testing.assert_allclose(found.x, RIDGE, atol=1e-5)
+
+
+def test_a_map_that_fits_keeps_its_intercept_and_units(large, monkeypatch):
+    for module in (newton, working_set):
+        monkeypatch.setattr(module, "GRAM_LIMIT", 4)
+    g = cd.LinearModel(large, Y + 7, cd.Huber(1e3), intercept=True, standardize=True)
+    centred = X - X.mean(axis=0)
+    x = np.linalg.solve(centred.T @ centred + 60 * np.diag(X.var(axis=0)), centred.T @ Y)
+    for method in ({}, {"selector": cd.Cyclic()}):
+        found = cd.solve(g + cd.L2(1.0), tol=1e-12, **method)
+        np.testing.assert_allclose(found.x, x, atol=1e-5)
+        assert found.intercept == pytest.approx(7 + np.mean(Y - X @ x), abs=1e-5)
 
 
 def test_a_map_that_fits_takes_any_model(large):
