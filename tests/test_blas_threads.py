@@ -14,12 +14,10 @@ from compositecd.workers import _SerialBlas
 F = cd.LinearModel(np.eye(3) + 1, [1, 0, 1], cd.Logistic()) + cd.L2(0.1)
 
 
-def libraries():
-    return threadpoolctl.ThreadpoolController().select(user_api="blas").info()
-
-
 def threads():
-    return {each["num_threads"] for each in libraries()}
+    """Those of the process-wide pools. Other packages bring a BLAS with no threads at all."""
+    pools = threadpoolctl.ThreadpoolController().select(threading_layer="pthreads")
+    return {each["num_threads"] for each in pools.info()}
 
 
 def solve(callback=None):
@@ -36,8 +34,7 @@ def three_threads():
             pool.submit(threadpoolctl.threadpool_limits, count, "blas").result()
 
     importlib.import_module("scipy.linalg")  # It brings a BLAS of its own.
-    layers = {each.get("threading_layer") for each in libraries()}
-    if layers != {"pthreads"}:
+    if not threads():
         pytest.skip("this BLAS has no process-wide pool")
     before = max(threads())
     limit(3)
