@@ -33,6 +33,11 @@ from compositecd.jit.source import Routine, digest
 __all__ = ["CannotCompile", "entry_point"]
 
 _CHECKSUM_BYTES = 32
+_SETTINGS = (
+    "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "ENABLE_AVX", "USING_SVML", "BOUNDSCHECK",
+    "DEBUGINFO_DEFAULT", "DEBUG_NRT", "FULL_TRACEBACKS",
+)  # fmt: skip
+"""Those of Numba's settings that change the code that it makes."""
 _NO_CACHE = (OSError, RuntimeError)  # The second is for an account with no home folder.
 _loaded: dict[str, Any] = {}
 
@@ -44,9 +49,12 @@ if hasattr(os, "register_at_fork"):  # A child must not inherit another thread's
     )
 
 
-def entry_point(routine: Routine, kinds: tuple[Any, ...]) -> Callable[..., Any]:
+def entry_point(routine: Routine, kinds: tuple[Any, ...]) -> Callable[..., Any] | None:
+    if numba.config.DISABLE_JIT:  # Its configuration file, or a program, can also set this.
+        return None
     with global_compiler_lock, holding_interrupts():
-        key = digest(_toolchain(), routine.digest, [describe(kind) for kind in kinds])
+        settings = [repr(getattr(numba.config, name)) for name in _SETTINGS]
+        key = digest(_toolchain(), settings, routine.digest, [describe(kind) for kind in kinds])
         if key not in _loaded:
             name = f"{routine.function.__name__}-{key}"
             rtsys.initialize(cpu_target.target_context)
@@ -73,7 +81,8 @@ def _folder() -> Path:
 def _toolchain() -> str:
     compiler = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
     processor = cpu_target.target_context.codegen().magic_tuple()
-    return digest(sys.version, numba.__version__, np.__version__, processor, compiler)
+    versions = [each.__version__ for each in (numba, llvmlite, np)]
+    return digest(sys.version, versions, processor, compiler)
 
 
 def _load(name: str) -> Any:
@@ -90,8 +99,7 @@ def _load(name: str) -> Any:
 def _save(name: str, result: Any) -> None:
     if result.library.has_dynamic_globals:  # It holds addresses that die with this process.
         return
-    # The typed listing is large and of no use later, and a module name would be imported on load.
-    result.fndesc.modname = result.environment.globals["__name__"] = __name__
+    # The typed listing is large and of no use later.
     payload = serialize.dumps(result._replace(type_annotation="")._reduce())
     with contextlib.suppress(*_NO_CACHE):  # An unwritable cache only costs time.
         folder = _folder()

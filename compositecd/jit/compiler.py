@@ -8,7 +8,7 @@ from typing import Any
 
 import numba
 from llvmlite import ir as llvm
-from numba.core import cgutils, compiler, cpu, errors, types, typing
+from numba.core import cgutils, compiler, cpu, errors, targetconfig, types, typing
 from numba.core.datamodel import models, register_default
 from numba.core.imputils import lower_constant, lower_getattr_generic, lower_setattr_generic
 from numba.core.pythonapi import NativeValue, unbox
@@ -22,11 +22,11 @@ from compositecd.jit.hints import Borrow, Prefetch
 from compositecd.jit.parts import Layout
 from compositecd.jit.pipeline import Fragment, Pipeline, Program
 from compositecd.jit.signals import Signals
-from compositecd.jit.source import Routine, is_builtin
+from compositecd.jit.source import Routine, Unreadable, is_builtin
 
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
 _layouts: dict[str, Layout] = {}
-_fragments: dict[tuple[Routine, tuple[Any, ...]], Any] = {}
+_fragments: dict[tuple[Any, ...], Any] = {}
 
 
 class CannotCompile(BaseException):
@@ -88,6 +88,7 @@ class RoutineType(types.Callable, types.Opaque):
             types.unliteral(bound.arguments.get(name) or numba.typeof(parameter.default))
             for name, parameter in python.parameters.items()
         )
+        args = _declared_arguments(context, self.routine, args)
         this = () if self.this is None else (self.this,)
         try:
             result = _fragment(self.routine, (*this, *args)).signature.return_type
@@ -104,7 +105,22 @@ class RoutineType(types.Callable, types.Opaque):
         return [], True
 
     def get_impl_key(self, sig: Any) -> Any:
-        return self.routine, sig.as_function().args
+        return _key(self.routine, sig.as_function().args)
+
+
+def _declared_arguments(context: Any, routine: Routine, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The types that a Numba decorator would convert these to."""
+    function: Any = routine.function
+    if function.declared is None:
+        return args
+    if function.declared.scalar and any(isinstance(each, types.Array) for each in args):
+        raise errors.TypingError(f"{function.__name__} is vectorised: call it on each entry")
+    if not function.declared.signatures:
+        return args
+    chosen = context.resolve_overload(function, function.declared.signatures, args, {})
+    if chosen is None:
+        raise errors.TypingError(f"no signature of {function.__name__} takes {args}")
+    return tuple(chosen.args)
 
 
 def _shown(kind: Any) -> str:
@@ -117,6 +133,8 @@ class FortranType(RoutineType):
         types.Type.__init__(self, external.symbol)
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        if not is_builtin(context.callstack[0].func_id.func):
+            raise errors.TypingError(f"{self} is unchecked")
         signature = typing.signature(types.none, *map(types.unliteral, args))
         cpu_target.target_context.insert_func_defn([(self._lower, self, signature.args)])
         return signature
@@ -195,26 +213,46 @@ def numba_type(kind: Any) -> Any:
 
 def compile_kernel(routine: Routine, arguments: tuple[Any, ...]) -> Any:
     with interrupts.interruptible():
-        return _compile(routine, arguments, entry=True)
+        return _compile(routine, arguments, not is_builtin(routine.function), entry=True)
+
+
+def _key(routine: Routine, arguments: tuple[Any, ...]) -> tuple[Routine, tuple[Any, ...], bool]:
+    """What to compile for a call from the function in hand, and whether to check its indices.
+
+    Built-in code trusts its arguments, so it is checked wherever a user's code leads to it. That
+    ends at the public methods of a class with `checks_arguments`.
+    """
+    if not is_builtin(routine.function):
+        return routine, arguments, True
+    checked = targetconfig.ConfigStack().top().boundscheck
+    if checked and arguments and isinstance(arguments[0], PartType):
+        owner, name = arguments[0].layout.members, routine.function.__name__
+        public = owner.methods.get(name) is routine and not name.startswith("_")
+        checked = not (public and owner.constants.get("checks_arguments"))
+    return routine, arguments, checked
 
 
 def _fragment(routine: Routine, arguments: tuple[Any, ...]) -> Any:
-    key = (routine, arguments)
+    key = _key(routine, arguments)
     if key not in _fragments:
-        result = _fragments[key] = _compile(routine, arguments, entry=False)
+        result = _fragments[key] = _compile(*key, entry=False)
         cpu_target.target_context.insert_user_function(key, result.fndesc, [result.library])
     return _fragments[key]
 
 
-def _compile(routine: Routine, arguments: tuple[Any, ...], *, entry: bool) -> Any:
-    function = routine.function
+def _compile(routine: Routine, arguments: tuple[Any, ...], checked: bool, *, entry: bool) -> Any:
+    function: Any = routine.function
+    returned, variables = None, {}
+    if declared := function.declared:
+        returned = {each.args: each.return_type for each in declared.signatures}.get(arguments)
+        variables = declared.locals
     flags = compiler.Flags()
     flags.nrt = True
     flags.error_model = "numpy"
     flags.no_cfunc_wrapper = True
     flags.no_compile = flags.no_cpython_wrapper = not entry
     flags.release_gil = entry
-    flags.boundscheck = not is_builtin(function)
+    flags.boundscheck = checked
     flags.forceinline = hasattr(function, "inline") and not entry
     if hasattr(function, "reassociate"):
         flags.fastmath = cpu.FastMathOptions({"reassoc", "contract", "nsz"})
@@ -223,7 +261,7 @@ def _compile(routine: Routine, arguments: tuple[Any, ...], *, entry: bool) -> An
     library.enable_object_caching()
     try:
         return compiler.compile_extra(
-            cpu_target.typing_context, context, function, arguments, None, flags, {},
+            cpu_target.typing_context, context, function, arguments, returned, flags, variables,
             library=library, pipeline_class=Pipeline,
         )  # fmt: skip
     except Exception as error:
@@ -239,6 +277,11 @@ typeof_impl.register(Fortran)(lambda value, context: FortranType(value))
 typeof_impl.register(Signals)(lambda value, context: SignalsType())
 typeof_impl.register(Prefetch)(lambda value, context: PrefetchType())
 typeof_impl.register(Borrow)(lambda value, context: BorrowType())
+
+
+@typeof_impl.register(Unreadable)
+def _refuse(value: Unreadable, context: Any) -> None:
+    raise ValueError(f"compiled code cannot read this {value.kind}")
 
 
 @unbox(PartType)
@@ -266,7 +309,7 @@ class _PartAttribute(AttributeTemplate):
 @lower_getattr_generic(PartType)
 def _read(context: Any, builder: Any, part: PartType, pointer: Any, name: str) -> Any:
     layout = part.layout
-    if name in layout.members.methods and name not in layout.kinds:
+    if name in layout.members.methods:
         return pointer
     if name in layout.members.properties:
         getter = _fragment(layout.members.properties[name], (part,))

@@ -12,7 +12,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from compositecd.jit.blame import name_plug_ins, plug_ins
-from compositecd.jit.parts import Part, PythonOnly, array_kind, mirror_of
+from compositecd.jit.clock import compiling
+from compositecd.jit.parts import DTYPES, Part, PythonOnly, array_kind, mirror_of
 from compositecd.jit.signals import holding_interrupts
 from compositecd.jit.source import routine
 
@@ -20,11 +21,19 @@ F = TypeVar("F", bound=Callable[..., Any])
 _Plan = tuple[list[int], list[int], dict[tuple[Any, ...], Callable[..., Any] | None]]
 """For arguments of some classes: where the arrays are, where the parts are, and the entries."""
 
-_interpreting = contextvars.ContextVar(
-    "interpreting", default=os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
-)
-_SCALARS: dict[type, type] = {float: float, np.float64: float, bool: bool, np.bool_: bool}
-_SCALARS |= dict.fromkeys((int, np.int64, np.int32, np.uint32), int)
+
+def _disabled() -> bool:
+    """NUMBA_DISABLE_JIT, as Numba reads it, without the time that importing Numba takes."""
+    try:
+        return bool(int(os.environ.get("NUMBA_DISABLE_JIT", "0")))
+    except ValueError:
+        return False
+
+
+_interpreting = contextvars.ContextVar("interpreting", default=_disabled())  # noqa: B039
+_SCALARS: dict[type, type] = {bool: bool, np.bool_: bool}
+_SCALARS |= dict.fromkeys((float, np.float64, np.float32, np.float16), float)
+_SCALARS |= dict.fromkeys((int, *(np.dtype(code).type for code in "bBhHiIlLqQ")), int)
 _LAYOUT_FLAGS = 0x401  # NumPy's bits for C-contiguous and writeable.
 _ADVICE = " Solve inside `with compositecd.interpreted():` for a Python traceback."
 _reported: set[object] = set()
@@ -56,8 +65,8 @@ def kernel(function: F) -> F:
     """Compile `function`, with all that it calls, when Python calls it.
 
     It takes parts, C-contiguous arrays and numbers by position, and releases the GIL. If it
-    cannot be compiled for its arguments it runs as Python, and each kernel that it calls gets
-    its own chance.
+    is given anything else, or cannot be compiled for its arguments, it runs as Python, and each
+    kernel that it calls gets its own chance.
     """
     plans: dict[tuple[type, ...], _Plan] = {}
 
@@ -97,19 +106,25 @@ def kernel(function: F) -> F:
 
 def _plan(classes: tuple[type, ...]) -> _Plan:
     arrays = [k for k, cls in enumerate(classes) if issubclass(cls, np.ndarray)]
-    parts = [k for k, cls in enumerate(classes) if k not in arrays and cls not in _SCALARS]
+    parts = [k for k, cls in enumerate(classes) if issubclass(cls, Part)]
     return arrays, parts, {}
 
 
+def _passes(argument: Any) -> bool:
+    if isinstance(argument, np.ndarray):
+        return argument.flags.c_contiguous and argument.dtype in DTYPES
+    return isinstance(argument, Part) or type(argument) in _SCALARS
+
+
 def _entry(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any] | None:
-    if not all(each.flags.c_contiguous for each in arguments if isinstance(each, np.ndarray)):
+    if not all(map(_passes, arguments)):
         return None
     kinds = tuple(
         _SCALARS.get(type(each))
         or (array_kind(each) if isinstance(each, np.ndarray) else mirror_of(each).layout)
         for each in arguments
     )
-    with _no_collection():
+    with compiling(), _no_collection():
         with holding_interrupts():
             from compositecd.jit import cache
 

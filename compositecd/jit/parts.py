@@ -5,6 +5,7 @@ NumPy array object, or the address of another mirror.
 """
 
 import ctypes
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
@@ -12,12 +13,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 import attrs
 import numpy as np
 
-from compositecd.jit.source import Members, digest, members, routine
+from compositecd.jit.source import Members, digest, fits, members, routine, source_of
 
 T = TypeVar("T")
 
 _WORDS = {float: ctypes.c_double, int: ctypes.c_int64, bool: ctypes.c_int64}
-_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
 
 class Part:
@@ -111,15 +112,18 @@ def mirror_of(part: Part) -> Mirror:
     if not part.compiled:
         raise PythonOnly
     cls: Any = type(part)
-    declared = _declared(cls) or dict.fromkeys(getattr(part, "__dict__", ()))
-    kinds, words, owned = [], [], {}
+    declared = _declared(cls)
+    if not mutable and (attributes := getattr(part, "__dict__", None)):
+        declared = dict.fromkeys(attributes) | declared
+    kinds: list[Any] = []
+    words, owned = [], {}
     for name, annotated in declared.items():
         value = getattr(part, name)
         kind: Any = type(value)
-        if kind is float or kind is int:  # The commonest cases go without a call.
+        if kind is float or (kind is int and fits(value)):  # The commonest cases go first.
             kinds.append(annotated or kind)
             words.append(value)
-        elif kind is np.ndarray and (flags := value.flags).c_contiguous and value.dtype in _DTYPES:
+        elif kind is np.ndarray and (flags := value.flags).c_contiguous and value.dtype in DTYPES:
             kinds.append((value.dtype, value.ndim, flags.writeable))
             words.append(id(value))
             owned[name] = value
@@ -147,8 +151,9 @@ def mirror_of(part: Part) -> Mirror:
 
 @functools.lru_cache(maxsize=1024)
 def _declared(cls: type) -> dict[str, type | None]:
-    """Each attrs field, with float where that is its annotation, so that 1 compiles as 1.0."""
-    fields = attrs.fields(cls) if attrs.has(cls) else ()
+    """Each field, with float where that is its annotation, so that 1 compiles as 1.0."""
+    fields: list[Any] = [*attrs.fields(cls)] if attrs.has(cls) else []
+    fields += dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     return {field.name: float if field.type in (float, "float") else None for field in fields}
 
 
@@ -157,39 +162,48 @@ def _field(value: Any, declared: type | None) -> tuple[Any, Any, Any]:
     cls = type(value)
     if cls is np.ndarray:
         flags, dtype = value.flags, value.dtype
-        if flags.c_contiguous and dtype in _DTYPES:
+        if flags.c_contiguous and dtype in DTYPES:
             return (dtype, value.ndim, flags.writeable), id(value), value
-    if cls is float or cls is int or cls is bool:
+    if cls is float or cls is bool or (cls is int and (declared or fits(value))):
         return declared or cls, value, None
     if isinstance(value, Part):
         mirror = mirror_of(value)
         return mirror.layout, mirror.address, mirror
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and value.dtype.char in "?bBhHiIlLqQefdU":
         return _field(value.item(), declared)
-    if isinstance(value, str):
+    if cls is str:
         return value, 0, None
     if value is None:
         return cls, 0, None
-    if isinstance(value, np.ndarray) or (
-        isinstance(value, list | tuple) and all(isinstance(v, int | float) for v in value)
-    ):
+    # Another subclass of ndarray, such as a masked array, has arithmetic of its own.
+    if cls in (np.ndarray, np.memmap) or (cls in (list, tuple) and all(map(_is_plain, value))):
         array = np.asarray(value)
         array = np.array(array, array.dtype.newbyteorder("="), order="C")
-        if array.dtype in _DTYPES:
+        if array.dtype in DTYPES:
             array.flags.writeable = False  # Writes to this copy would be lost.
             return _field(array, None)
-    if hasattr(getattr(value, "py_func", value), "__closure__") and not hasattr(value, "__self__"):
+    if source_of(value):
         return routine(value), 0, None
     return None, 0, None
 
 
-def _layout(cls: type, code: Members, kinds: dict[str, Any]) -> Layout:
-    kinds = {name: kind for name, kind in kinds.items() if kind is not None}
+def _is_plain(entry: Any) -> bool:
+    return isinstance(entry, float) or (isinstance(entry, int) and fits(entry))
+
+
+def _layout(cls: type, code: Members, fields: dict[str, Any]) -> Layout:
+    # A field hides the class's attribute of that name, even if compiled code cannot read it.
+    visible = (
+        {name: member for name, member in table.items() if name not in fields}
+        for table in (code.methods, code.properties, code.constants)
+    )
+    kinds = {name: kind for name, kind in fields.items() if kind is not None}
     words = [(name, _WORDS.get(kind, ctypes.c_int64)) for name, kind in kinds.items()]
     structure: Callable[..., Any] = type("Words", (ctypes.Structure,), {"_fields_": words})
-    name = f"{cls.__name__}_{digest(code.digest, {k: describe(v) for k, v in kinds.items()})}"
+    name = f"{cls.__name__}_{digest(code.digest, {k: describe(v) for k, v in fields.items()})}"
     numbers = [field for field, kind in kinds.items() if kind in _WORDS]
-    return Layout(name, code, kinds, numbers, issubclass(cls, Record), structure)
+    mutable = issubclass(cls, Record)
+    return Layout(name, Members(code.digest, *visible), kinds, numbers, mutable, structure)
 
 
 def describe(kind: Any) -> str:

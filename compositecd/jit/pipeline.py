@@ -7,11 +7,14 @@ import numpy as np
 from numba.core import compiler, ir, ir_utils, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.typed_passes import NopythonRewrites
+from numba.core.typed_passes import NopythonRewrites, NopythonTypeInference
 from numba.extending import intrinsic
 
 from compositecd.jit import elementary
+from compositecd.jit.bounds import CheckBounds
+from compositecd.jit.integers import CheckIntegers, WidenIntegers
 from compositecd.jit.interrupts import GuardWhileLoops
+from compositecd.jit.library import RefuseUnchecked
 from compositecd.jit.signals import wait_for
 from compositecd.jit.source import is_builtin
 
@@ -72,7 +75,7 @@ class FoldTypeTests(FunctionPass):
             layout: Any = getattr(self._type(state, value.value), "layout", None)
             constants = getattr(getattr(layout, "members", None), "constants", {})
             flag = constants.get(value.attr)
-            return bool(flag) if isinstance(flag, bool) and value.attr not in layout.kinds else None
+            return bool(flag) if isinstance(flag, bool) else None
         if operation == "binop" and value.fn in (operator.is_, operator.is_not):
             tested = self._type(state, value.lhs)
             other = ir_utils.guard(ir_utils.get_definition, state.func_ir, value.rhs)
@@ -148,5 +151,10 @@ class Pipeline(compiler.CompilerBase):
             passes.passes = [each for each in passes.passes if each[0] is not NopythonRewrites]
         else:
             passes.add_pass_after(GuardWhileLoops, FoldTypeTests)
+            checks = [RefuseUnchecked, CheckBounds]
+            if self.state.func_id.func.declared is None:  # Else Python too gets Numba's integers.
+                checks += [WidenIntegers, CheckIntegers]
+            for check in reversed(checks):
+                passes.add_pass_after(check, NopythonTypeInference)
         passes.finalize()
         return [passes]
