@@ -2,7 +2,6 @@
 
 import math
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -31,12 +30,12 @@ class Bar:
 
     def __init__(self, wanted: bool | None, title: str) -> None:
         self.title = title
-        self.due = time.perf_counter() + {True: 0.0, False: math.inf, None: _QUIET_SECONDS}[wanted]
+        self.due = jit.clock() + {True: 0.0, False: math.inf, None: _QUIET_SECONDS}[wanted]
         self.forced = bool(wanted)
         self.bar: Any = None
 
     def show(self, share: float, note: Callable[[], str] = str) -> None:
-        now = time.perf_counter()
+        now = jit.clock()
         if now < self.due:
             return
         self.due = now + 0.1
@@ -65,23 +64,23 @@ class Monitor:
     max_time: float = math.inf
     callback: Callable[[Progress], Any] | None = None
     nit: int = 0
-    began: float = attrs.field(factory=time.perf_counter)
+    began: float = attrs.field(factory=jit.clock)
     _records: list[tuple[int, float, float]] = attrs.field(factory=list, init=False)
     _first_distance: float = attrs.field(default=0.0, init=False)
     _share: float = attrs.field(default=0.0, init=False)
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self.began
+        return jit.clock() - self.began
 
     def restart_clock(self) -> None:
-        """Leave compilation out of the budget and the history."""
-        self.began = time.perf_counter()
+        """Leave a method's start out of the budget and the history."""
+        self.began = jit.clock()
         self._records = [(nit, fun, 0.0) for nit, fun, _ in self._records]
 
     def begin_again(self, nit: int = 0) -> None:
         """Give another solve the same budgets."""
-        self.nit, self.began, self._records = nit, time.perf_counter(), []
+        self.nit, self.began, self._records = nit, jit.clock(), []
 
     def count_epochs(self, epoch: int, default: float = math.inf) -> None:
         """Turn the budget in epochs, or `default` if there is no budget, into one in selections."""

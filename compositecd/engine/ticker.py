@@ -2,7 +2,10 @@
 
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
+
+from compositecd import jit
 
 TICK_SECONDS = 0.05
 _IDLE_TICKS = 20  # Then the thread ends, until it is needed again.
@@ -12,13 +15,13 @@ class Ticker:
     """It has no lock, so that a fork cannot inherit one that is held."""
 
     def __init__(self) -> None:
-        self.deadlines: dict[Any, float] = {}
+        self.deadlines: dict[Any, tuple[Callable[[], float], float]] = {}
         self.thread: threading.Thread | None = None
 
     def watch(self, state: Any, deadline: float) -> None:
-        """Count `state.ticks` from 0, and set `state.halted` once `deadline` has passed."""
+        """Count `state.ticks` from 0, and set `state.halted` once `jit.clock` passes `deadline`."""
         state.ticks = state.attended = 0
-        self.deadlines[state] = deadline
+        self.deadlines[state] = jit.own_clock(), deadline
         thread = self.thread
         if thread is None or not thread.is_alive():
             self.thread = thread = threading.Thread(None, self._run, "compositecd", daemon=True)
@@ -39,8 +42,8 @@ class Ticker:
 
     def _tick(self) -> bool:
         watched = self.deadlines.copy()
-        for state, deadline in watched.items():
-            if time.perf_counter() >= deadline:
+        for state, (clock, deadline) in watched.items():
+            if clock() >= deadline:
                 state.halted = True
             state.ticks += 1
         return bool(watched)

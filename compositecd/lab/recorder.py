@@ -11,6 +11,7 @@ from time import perf_counter
 import attrs
 import numpy as np
 
+from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.engine.loop import FOREVER
 from compositecd.engine.monitor import Stop
@@ -155,7 +156,7 @@ class Recorder:
         arrived = False
         while not arrived and self.seconds < seconds:
             began = perf_counter()
-            run.deadline = began + seconds - self.seconds + overhead
+            run.deadline = jit.clock() + seconds - self.seconds + overhead
             arrived = run.advance(updates, work)
             elapsed = perf_counter() - began
             self.seconds += max(elapsed - overhead, 0.0)
