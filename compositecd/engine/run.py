@@ -33,7 +33,7 @@ class Run:
         self.update = started_rule(update, state)
         self.monotone, self.guaranteed = bool(update.monotone), start.guaranteed
         self.deadline = math.inf
-        """The `time.perf_counter` after which even a single long update is abandoned."""
+        """The `jit.clock` time after which even a single long update is abandoned."""
         self.advance(0)  # Compile now, so that no timing includes it.
 
     @property
@@ -76,7 +76,13 @@ class Run:
 
     def point(self) -> Array:
         """The update rule's answer so far, as the oracle's point."""
-        return self.problem.oracle.leave(np.array(self.update.answer(self.state), dtype=float))
+        answer = np.array(self.update.answer(self.state), dtype=float)
+        if answer.shape != self.state.x.shape:
+            raise ValueError(
+                f"{self.names[1]}.answer must have the shape of state.x, {self.state.x.shape}, "
+                f"not {answer.shape}"
+            )
+        return self.problem.oracle.leave(answer)
 
     def value(self) -> float:
         """f at `point`, from the caches if they describe it."""

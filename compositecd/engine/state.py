@@ -9,7 +9,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import EPSILON, Array, Index, Values, read_only
-from compositecd.blocks import combine, inner, take
+from compositecd.blocks import combine, inner, take, times
 from compositecd.eigen import spectral_radius
 from compositecd.engine.random import Generator
 from compositecd.penalties.separable import NO_STEP
@@ -18,6 +18,7 @@ from compositecd.smooth.oracle import Oracle, Start
 
 TRAIL = 256
 LEAST_CONSTANT = 1e-250  # For a coordinate that g ignores, any positive constant is a bound.
+SHORTEST_STEP, LONGEST_STEP = 1e-300, 1e250  # That a penalty's prox is given.
 _EIGEN_LIMIT = 128
 _CEILING = 1e19  # In units of `State.noise`: a million times f.
 
@@ -32,6 +33,15 @@ class OutOfRange(IndexError):
 
 class Halted(Exception):
     """An update was abandoned, because the solve is ending."""
+
+
+def _finite(values: Values) -> bool:
+    if isinstance(values, np.ndarray):
+        finite = True
+        for each in values:
+            finite &= abs(each) < math.inf
+        return finite
+    return abs(values) < math.inf  # type: ignore[no-any-return]
 
 
 @jit.record
@@ -72,6 +82,8 @@ class State(jit.Record):
     penalty_convex: bool = True
     stray: int = 0
     stray_limit: int = 0
+
+    checks_arguments = True  # So its public methods stay fast when a user's code calls them.
 
     @classmethod
     def of(cls, start: Start, penalty: Any, rng: Generator) -> State:
@@ -184,9 +196,11 @@ class State(jit.Record):
 
     @jit.kernel
     def prox(self, v: Values, step: float, i: Index) -> Values:
-        """The x that minimises hᵢ(x) + ‖x − v‖²/(2·step)."""
+        """The x that minimises hᵢ(x) + ‖x − v‖²/(2·step). It is NaN unless v is finite."""
         self._check_values(i, v)
-        return self.penalty.prox(v, step, i)
+        if not (_finite(v) & (step >= 0.0)):
+            return times(v, math.nan)
+        return self.penalty.prox(v, min(max(step, SHORTEST_STEP), LONGEST_STEP), i)
 
     def project(self, v: Values, i: Index) -> Values:
         """The point nearest to v where hᵢ is finite."""
@@ -225,6 +239,8 @@ class State(jit.Record):
     def change(self, i: Index, value: Values) -> float:
         """How much f would rise if xᵢ were `value`. x stays where it is."""
         self._check_values(i, value)
+        if not _finite(value):
+            return math.inf
         old = take(self.x, i)
         total: float = self.penalty.value(value, i) - self.penalty.value(old, i)
         if isinstance(i, np.ndarray):

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import attrs
+import numpy as np
+
 from compositecd import jit
 from compositecd.arrays import Array, Index
 
@@ -66,7 +69,23 @@ def started_rule(rule: UpdateRule, state: State) -> UpdateRule:
     running = rule.start(state)
     if not isinstance(running, UpdateRule):
         raise TypeError(f"{type(rule).__name__}.start must return the rule to run, such as a copy")
-    return running
+    return running if jit.is_builtin(running) else _Insulated(running)
+
+
+@attrs.frozen(eq=False)
+class _Insulated(Wrapper):
+    """A user's rule. It gets its own copy of a block, as the solver trusts the selector's."""
+
+    rule: UpdateRule
+
+    def apply(self, state: State, i: Index) -> None:
+        if isinstance(i, np.ndarray):
+            self.rule.apply(state, i.copy())
+        else:
+            self.rule.apply(state, int(i))
+
+    def answer(self, state: State) -> Array:
+        return self.rule.answer(state)
 
 
 class Acceleration:

@@ -50,7 +50,10 @@ def attempt(
 
 
 def jump(state: State, old: Array, target: Array) -> bool:
-    """Move all of x from `old` to `target`, made feasible, unless f would rise."""
+    """Move all of x from `old` to `target`, made feasible, unless it is not finite or f rises."""
+    for i in range(state.n):
+        if not abs(target[i]) < math.inf:
+            return False
     state.penalty.project(target)
     change = state.penalty.total(target) - state.penalty.total(old)
     peak = abs(change)
