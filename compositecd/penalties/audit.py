@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -57,6 +58,7 @@ def audited_group(penalty: Any, blocks: Partition) -> Any:
 
 def _audit(penalty: Any, rays: list[tuple[Any, int]], sweeps: list[tuple[Any, Array]]) -> Any:
     """Each ray is a direction and one i to probe in depth. A sweep tries its own at many."""
+    jit.spot_check(penalty, "value", lambda: _samples(sweeps))
     compiled = penalty.compiled
     most = _MOST_PLACES if compiled else _MOST_PLACES // 64
     probes = [(ray, np.array([i]), _DEEP if compiled else _DEEP[1::2]) for ray, i in rays]
@@ -71,6 +73,12 @@ def _audit(penalty: Any, rays: list[tuple[Any, int]], sweeps: list[tuple[Any, Ar
     if not (convex or penalty.exact):
         raise TypeError(f"{type(penalty).__name__} is not convex, so it must define prox")
     return penalty if convex or not penalty.convex else _Nonconvex(penalty)
+
+
+def _samples(sweeps: list[tuple[Any, Array]]) -> Iterator[tuple[Any, int]]:
+    for direction, places in sweeps:
+        for i in {*places[:3].tolist(), int(places[len(places) // 2]), int(places[-1])}:
+            yield from ((length * direction, i) for length in (0.7, -2.9))
 
 
 def _complaint(penalty: Any, v: Any, step: float, i: int) -> str:
@@ -108,6 +116,9 @@ def _inspect(
 
 
 def _minimises(penalty: Any, x: Array, v: Array, step: float, i: int) -> bool:
+    if isinstance(v, np.ndarray):
+        if len(x) != len(v):
+            raise ValueError("a group penalty's prox must return as many entries as v has")
     away = combine(v, -1.0, x)
     here = step * penalty.value(x, i)
     if not here < math.inf:

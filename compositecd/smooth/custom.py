@@ -80,6 +80,14 @@ class CustomOracle(OpaqueOracle):
                 f"partial(x, {i}) is {kept[i]:.6g}, but with caches built afresh by start it is "
                 f"{fresh[i]:.6g}; compositecd.testing.check_smooth tests it further"
             )
+        jit.spot_check(cache, "partial", lambda: self._samples(cache, x))
+
+    def _samples(self, cache: Any, x: Array) -> list[tuple[Array, int]]:
+        """Move x and its cache well away from any zeros, and give arguments for a few partials."""
+        target = self.nudged(x, 0.3 * (1.0 + np.abs(x)) * np.cos(np.arange(len(x))))
+        if math.isfinite(self.value(target)):
+            _walk(cache, x, read_only(x), target)
+        return [(read_only(x), i) for i in {0, 1 % len(x), len(x) // 2, len(x) - 1}]
 
     def confirm(self, measurement: Measurement) -> Measurement:
         if math.isfinite(measurement.value):

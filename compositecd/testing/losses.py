@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from compositecd.smooth.losses.base import Loss
+from compositecd.testing.compiled import as_solved, require_agreement
 from compositecd.testing.slopes import true_slope
+
+_FAR = (-1e100, -1e6, 1e6, 1e100)
 
 
 def check_loss(loss: Loss, y: Any = None, *, seed: int = 0) -> None:
     """Raise AssertionError, with a counterexample, if a loss's methods disagree with `value`.
 
-    It checks `derivative`, `curvature`, `max_curvature`, `minimum`, `convex` and `quadratic`.
+    It checks `derivative`, `curvature`, `max_curvature`, `minimum`, `convex` and `quadratic`;
+    that compiled code agrees with Python; and that `value` survives a trial step far out.
 
     Args:
         loss: The loss.
@@ -25,7 +29,7 @@ def check_loss(loss: Loss, y: Any = None, *, seed: int = 0) -> None:
         raise TypeError(f"loss must be an instance of a cd.Loss subclass, not {loss!r}")
     rng = np.random.default_rng(seed)
     targets = _accepted(loss) if y is None else np.unique(loss.targets(y, len(y)))
-    curvatures = []
+    curvatures, tried, value = [], [], as_solved(loss, "value")
     with np.errstate(all="ignore"):
         for target in rng.permutation(targets)[:8].tolist():
             for k in range(120):
@@ -33,6 +37,12 @@ def check_loss(loss: Loss, y: Any = None, *, seed: int = 0) -> None:
                 distance = unit * rng.standard_normal() * 10 ** rng.uniform(-2, 1)
                 if math.isfinite(loss.value(centre + distance, target)):
                     curvatures.append(_check_at(loss, centre + distance, target, abs(distance)))
+                    tried.append((centre + distance, target))
+            for z in _FAR:
+                value(z, target)
+    for method in ("value", "derivative", "curvature"):
+        require_agreement(loss, method, tried)
+    require_agreement(loss, "minimum", {(y,) for _, y in tried})
     name = type(loss).__name__
     if not curvatures:
         raise AssertionError(f"{name}.value is not finite at any z that was tried")

@@ -9,16 +9,26 @@ import numpy as np
 
 from compositecd.arrays import Array, count
 from compositecd.blocks import partition
+from compositecd.engine.state import LONGEST_STEP, SHORTEST_STEP
 from compositecd.penalties.base import GroupPenalty, On, Penalty, Sum
+from compositecd.penalties.separable import FAR, NO_STEP
+from compositecd.testing.compiled import as_solved, require_agreement
 
 _TRIALS = 150
+_EXTREMES = (
+    (SHORTEST_STEP, 1.0), (NO_STEP, 1.0), (1e13, 1.0), (1e13, 1e13), (1e30, 1e20), (1e100, FAR),
+    (LONGEST_STEP, 1.0), (LONGEST_STEP, FAR),
+)  # fmt: skip
+"""Steps, with sizes of v, that projections and the duality gap use."""
 _SHARES = np.geomspace(1e-5, 1.0, 11)
 
 
 def check_penalty(penalty: Penalty, size: int = 1, *, scale: float = 1.0, seed: int = 0) -> None:
     """Raise AssertionError, with a counterexample, if a penalty's methods disagree with `value`.
 
-    It checks `prox` against a search, and `slopes` and `convex`. Each term of a sum is checked.
+    It checks `prox` against a search, and `slopes` and `convex`; that compiled code agrees with
+    Python; and that `value` and `prox` survive the solver's extremes. Each term of a sum is
+    checked.
 
     Args:
         penalty: A scalar or group penalty.
@@ -41,6 +51,7 @@ def check_penalty(penalty: Penalty, size: int = 1, *, scale: float = 1.0, seed: 
     if isinstance(penalty, GroupPenalty):
         groups = size if penalty.groups is None else penalty.groups
         shapes = np.diff(partition("groups", groups, size).starts).tolist()
+    tried = []
     with np.errstate(all="ignore"):
         for trial in range(_TRIALS):
             i = trial % len(shapes) if len(shapes) <= _TRIALS else int(rng.integers(len(shapes)))
@@ -51,6 +62,31 @@ def check_penalty(penalty: Penalty, size: int = 1, *, scale: float = 1.0, seed: 
             x = _check_prox(penalty, v, 10 ** rng.uniform(-2, 2), i, rng)
             if type(penalty).slopes is not Penalty.slopes:
                 _check_slopes(penalty, x, 1e-7 * (abs(x) or length), i)
+            tried.append((v, i))
+        require_agreement(penalty, "value", tried)
+        require_agreement(penalty, "prox", [(v, 0.37, i) for v, i in tried])
+        require_agreement(penalty, "slopes", tried)
+        _check_extremes(penalty, tried[:12])
+
+
+def _check_extremes(penalty: Penalty, points: list[tuple[Any, int]]) -> None:
+    value, prox = as_solved(penalty, "value"), as_solved(penalty, "prox")
+    for point, i in points:
+        length = float(np.abs(point).max())
+        value(2.0 * FAR / length * point, i)
+        for step, size in _EXTREMES if penalty.exact else ():
+            v = point if size == 1.0 else size / length * point
+            x = prox(copy.copy(v), step, i)
+            call = f"{type(penalty).__name__}.prox({_shown(v)}, {step!r}, {i}) returns {_shown(x)}"
+            if np.isnan(x).any():
+                raise AssertionError(f"{call}; a solve does use such steps")
+            if step <= NO_STEP:
+                stays = not value(v, i) < math.inf or np.abs(x - v).max() <= 1e-6 * length
+                if not (stays and value(x, i) < math.inf):
+                    raise AssertionError(
+                        f"{call}, but so short a step must give the nearest point where value is "
+                        "finite"
+                    )
 
 
 def _check_convex(penalty: Penalty, a: Any, b: Any, i: int) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from compositecd.arrays import Array, read_only, vector
 from compositecd.smooth.base import Prepared, Smooth, SmoothSum
 from compositecd.smooth.function import Function
+from compositecd.testing.compiled import as_solved, require_agreement
 from compositecd.testing.slopes import true_slope
 
 _POINTS = 4
@@ -20,8 +21,9 @@ def check_smooth(g: Smooth, x: Any = None, *, seed: int = 0) -> None:
     """Raise AssertionError, with a counterexample, if a smooth part disagrees with its `value`.
 
     For a `Function` it checks `gradient` and `partial`; for a `Smooth`, `partial`, `moved`,
-    `change`, `curvature`, `lipschitz` and `neighbours`; and for both, `convex` and
-    `lower_bound`. Each such term of a sum is checked. For a linear model, use `check_loss`.
+    `change`, `curvature`, `lipschitz` and `neighbours`, and that compiled code agrees with Python;
+    and for both, `convex` and `lower_bound`. Each such term of a sum is checked. For a linear
+    model, use `check_loss`.
 
     Args:
         g: The smooth part.
@@ -53,7 +55,30 @@ def check_smooth(g: Smooth, x: Any = None, *, seed: int = 0) -> None:
                 for i in _suspects(g, point, partial, units, rng):
                     _check_partial(g, method, point, i, partial(i), float(units[i]))
             if not isinstance(g, Function):
-                _check_cache(g, point, other, rng.permutation(g.size)[:_COORDINATES].tolist())
+                some = rng.permutation(g.size)[:_COORDINATES].tolist()
+                _check_cache(g, point, other, some)
+                _check_compiled(g, point, other, some)
+
+
+def _check_compiled(g: Smooth, x: Array, target: Array, some: list[int]) -> None:
+    cache, view = _started(g, x), read_only(x)
+    moves = [(view, i, 0.1 * float(target[i] - x[i])) for i in some]
+    require_agreement(cache, "value", [(view,)])
+    require_agreement(cache, "partial", [(view, i) for i in some])
+    require_agreement(cache, "change", moves)
+    require_agreement(cache, "curvature", [(view, i, j) for i in some for j in (i, some[0])])
+    require_agreement(cache, "lipschitz", [(i,) for i in some])
+    _, i, delta = moves[0]
+    view, fresh = read_only(_with(x, i, x[i] + delta)), _started(g, x)
+    if math.isfinite(_value(g, view)):
+        as_solved(cache, "moved")(view, i, delta)
+        fresh.moved(view, i, delta)
+        native, plain = ([each.partial(view, j) for j in (i, *some)] for each in (cache, fresh))
+        if not np.allclose(native, plain, 1e-6, 1e-9 * np.abs(plain).max()):
+            raise AssertionError(
+                f"{type(g).__name__}.moved(x, {i}, {delta!r}) leaves other caches compiled than "
+                f"as plain Python, at {_shown(view)}"
+            )
 
 
 def _started(g: Smooth, x: Array) -> Any:

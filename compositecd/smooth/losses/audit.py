@@ -17,7 +17,7 @@ class Findings:
 
 
 def audit(loss: Loss, y: Array) -> Findings:
-    """Probe the loss near 0 and near a few targets. Raises if its derivatives are wrong."""
+    """Probe the loss near 0 and near a few targets. Raises if a method is wrong."""
     name = type(loss).__name__
     if type(loss).value is Loss.value:
         raise TypeError(f"{name} must define value(z, y)")
@@ -25,7 +25,9 @@ def audit(loss: Loss, y: Array) -> Findings:
         return Findings(loss.convex, loss.max_curvature())
     written = type(loss).derivative is not Loss.derivative
     convex, near, far = loss.convex, 0.0, 0.0
-    for target in {float(y.min()), float(y.max()), float(y[len(y) // 2])}:
+    targets = {float(y.min()), float(y.max()), float(y[len(y) // 2])}
+    jit.spot_check(loss, "value", lambda: [(z, y) for y in targets for z in (y + 0.88, -0.38, 2.0)])
+    for target in targets:
         wrong, least, most, outer, lowest = _probe(loss, target, written)
         if not math.isnan(wrong):
             raise ValueError(
