@@ -1,5 +1,7 @@
 """A user's compiled code gives what the same code gives as Python, or does not run compiled."""
 
+import concurrent.futures
+import contextvars
 import ctypes
 import ctypes.util
 import dataclasses
@@ -213,7 +215,7 @@ EDITS = {
     "ctypes": ("h(x)", LIBM + POINTER.format("floor"), POINTER.format("ceil")),
     "jitclass": ("C().get()", JITCLASS.format(1.0), JITCLASS.format(2.0)),
     "signature": (
-        "h(x) / 1.5 + 0.5 * (h(x) % 1 > 0) + 0.5 - (h(x) % 1 == 0) / 6",
+        "2 * h(x) - 1",
         *(f"h = numba.njit('{kind}(f8)')(lambda x: x)" for kind in ("i8", "f8")),
     ),
     "list's truth": ("2.0 if K else 1.0", "K = []", "K = [0]"),
@@ -378,3 +380,20 @@ def test_compiling_is_not_charged_to_max_time(method, monkeypatch):
     result = cd.solve(f, max_time=1000, **method)
     assert result.success and hours
     assert result.history.seconds[-1] < 1000
+
+
+def test_the_clock_stops_for_a_solves_own_workers_and_not_for_other_threads(monkeypatch):
+    now = [0.0]
+
+    def an_hour(*arguments):
+        now[0] += 3600
+
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(cache, "entry_point", an_hour)
+    solve = contextvars.Context()
+    solve.run(jit.clock)
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit(solve.copy().run, compiled, weight, 1).result()
+        assert (now[0], solve.run(jit.clock)) == (3600, 0)
+        pool.submit(contextvars.Context().run, compiled, weight, 1).result()
+        assert (now[0], solve.run(jit.clock)) == (7200, 3600)
