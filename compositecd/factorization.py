@@ -34,8 +34,6 @@ class Solver:
     dependent: Array
     flattest: Array | None = None
     """The direction of least curvature outside the null space, if it is very flat."""
-    largest: float = 0.0
-    """A bound on `norm(scale·r)`/‖r‖, or 0 if `norm` is only an estimate."""
     converged: bool = True
 
     def solve(self, r: Array) -> Array:
@@ -47,7 +45,10 @@ class Solver:
 
 
 class Factorization(Solver):
-    """`clear` is a solver for K's rows and columns `basis`, after they are scaled."""
+    """`clear` solves with K's rows and columns `basis`, after they are scaled.
+
+    Their least eigenvalue is at least `largest`⁻².
+    """
 
     def __init__(
         self, gram: Any, scale: Array, basis: Array, clear: Product, largest: float
@@ -73,6 +74,11 @@ class Factorization(Solver):
     def norm(self, r: Array) -> float:
         return math.sqrt(abs(r @ self._first(r)) + float(np.square(r @ self._extra).sum()))
 
+    def norm_within(self, errors: Array) -> float:
+        """A bound on `norm` of any vector whose entries are no larger than these."""
+        clear = self.largest * np.linalg.norm((errors / self.scale)[self._basis])
+        return float(clear + np.linalg.norm(errors @ np.abs(self._extra)))
+
     def resolve(self, times: Product, noise: Array) -> None:
         """Take out of the null space each direction v whose curvature exceeds Σ noise·v²."""
         for _ in range(_ROUNDS):
@@ -92,7 +98,6 @@ class Factorization(Solver):
             self.dependent, self._extra = self.dependent[rest], np.hstack([self._extra, extra])
             if len(new):
                 self.flattest = extra[:, -1]
-                self.largest = math.hypot(self.largest, np.linalg.norm(extra.T * self.scale))
 
 
 class ConjugateGradients(Solver):

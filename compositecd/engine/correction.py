@@ -19,7 +19,7 @@ from compositecd.arrays import EPSILON, Array
 from compositecd.engine.active_set import ActiveSet
 from compositecd.engine.certificate import Certificate, examine, extent
 from compositecd.engine.problem import Problem
-from compositecd.factorization import ConjugateGradients, Solver, factorised
+from compositecd.factorization import ConjugateGradients, Factorization, Solver, factorised
 from compositecd.smooth.oracle import Measurement
 from compositecd.smooth.taylor.base import Taylor
 
@@ -36,6 +36,7 @@ class NewtonSystem:
         if gram is None:
             gram = taylor.gram(some) if len(some) else np.empty((0, 0))
         self.gram, self.solver = gram, self._solver(gram)
+        self.direct = isinstance(self.solver, Factorization)
 
     def _solver(self, gram: Any) -> Solver:
         taylor, active = self.taylor, self.active
@@ -82,11 +83,13 @@ class Correction:
     certificate: Certificate
 
 
-def correct(problem: Problem, taylor: Taylor, tol: float) -> Correction:
+def correct(problem: Problem, taylor: Taylor, tol: float, among: Array | None = None) -> Correction:
+    """`among` masks the coordinates that may be active. The scale s must answer for the rest."""
     x, penalty, everywhere = taylor.point, problem.penalty, np.arange(len(taylor.point))
     certificate, error = plain(problem, taylor)
     active = ActiveSet.at(penalty, x, taylor.gradient, taylor.errors, taylor.diagonal)
-    active, roots = active[~active.enters], np.sqrt(2 * taylor.diagonal)
+    eligible = np.ones(len(x), bool) if among is None else among.copy()
+    active, roots = active[~active.enters & eligible[active.some]], np.sqrt(2 * taylor.diagonal)
     for attempt in range(_ROUNDS):
         system, some = NewtonSystem(taylor, active), active.some
         solver, slopes, errors = system.solver, taylor.gradient.copy(), taylor.errors
@@ -94,24 +97,25 @@ def correct(problem: Problem, taylor: Taylor, tol: float) -> Correction:
         if step.any():
             slopes += taylor.times(some, step[:, None], everywhere)[:, 0]
         balanced = -active.slopes - active.times(step)
-        if solver.largest and taylor.exact:
-            doubt = solver.largest * float(np.linalg.norm(errors[some] / solver.scale))
-            doubt = 2 * (doubt + solver.norm(slopes[some] - balanced))
+        if isinstance(solver, Factorization) and taylor.exact:
+            doubt = 2 * (solver.norm_within(errors[some]) + solver.norm(slopes[some] - balanced))
         blur = problem.oracle.precision * roots
         errors = errors + roots * doubt + blur * float(roots[some] @ np.abs(step))
         decrement = (length + doubt) ** 2
         if system.falls(slopes[some] - balanced, blur[some] * length).any():
             decrement = math.inf
-        entering = _entering(problem, taylor, active, slopes, errors)
+        eligible[some] = False
+        entering = _entering(problem, taylor, eligible, len(some), slopes, errors)
         if not len(entering) or (attempt and decrement > certificate.allowed(tol)):
             break
         active = active.joined(entering)
     admitted = not step.any() or taylor.admits(some, step)
     if admitted and not len(entering) and (solver.converged or not taylor.exact):
-        certificate.estimate = (0.5 if taylor.quadratic else 3.0) * decrement
-        if problem.dual and taylor.exact and (solver.largest or not step.any()):
+        below = (0.5 if taylor.quadratic else 3.0) * decrement
+        certificate.estimate = below if among is None else None
+        if problem.dual and taylor.exact and system.direct:
             slopes[some], errors[some] = balanced, 0.0
-            certificate.gap = _gap(problem, taylor, slopes, errors, certificate.estimate + error)
+            certificate.gap = _gap(problem, taylor, slopes, errors, below + error)
     if problem.dual and problem.expansion.nonnegative and taylor.exact:
         # The dual point 0 proves an exact fit.
         if (whole := certificate.fun - problem.floor + error) <= certificate.allowed(tol):
@@ -149,12 +153,12 @@ def plain(problem: Problem, taylor: Taylor) -> tuple[Certificate, float]:
 
 
 def _entering(
-    problem: Problem, taylor: Taylor, active: ActiveSet, slopes: Array, errors: Array
+    problem: Problem, taylor: Taylor, eligible: Array, count: int, slopes: Array, errors: Array
 ) -> ActiveSet:
-    """The steepest of the coordinates outside the active set that these slopes may move."""
+    """The steepest of the eligible coordinates that these slopes may move."""
     found = ActiveSet.at(problem.penalty, taylor.point, slopes, errors, taylor.diagonal)
-    found = found[~np.isin(found.some, active.some)]
-    if len(found) <= (most := max(_ENTERING, len(active))):
+    found = found[eligible[found.some]]
+    if len(found) <= (most := max(_ENTERING, count)):
         return found
     steepness = (slopes[found.some] + found.slopes) ** 2 / (taylor.diagonal[found.some] + 1e-300)
     if found.blocks is not None:

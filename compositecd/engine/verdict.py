@@ -11,6 +11,9 @@ from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.engine.tables import label
 
+TOO_LARGE = (
+    "x is too large to be checked in floating point; rescale the data, or start nearer to zero"
+)
 _NAMED = 6  # Columns.
 
 
@@ -27,6 +30,12 @@ def judge(
         advice = "Check the data, or add L2 or bounds."
         return Status.NO_MINIMISER, f"f has no minimiser: {reason}. {advice}"
     met = problem.proves(certificate, tol)
+    if (
+        not met
+        and certificate.rounding == math.inf
+        and not (stop and stop.status is Status.STOPPED)
+    ):
+        return Status.DIVERGED, f"Diverged: {TOO_LARGE}."
     evidence = _evidence(certificate, tol, met)
     if not met:
         stop = stop or Stop(Status.STALLED, "no step lowers f any further")

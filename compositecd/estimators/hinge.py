@@ -1,5 +1,6 @@
 """One binary SVM: `solve` on its dual plus a box, from a start that suits X's shape."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -7,21 +8,27 @@ import attrs
 import numpy as np
 
 from compositecd.arrays import Array
+from compositecd.engine.correction import correct
+from compositecd.engine.monitor import Bar, Monitor, Stop
 from compositecd.engine.problem import Problem
-from compositecd.engine.result import Result
+from compositecd.engine.result import Result, Status, held_warnings, warn_unconverged
 from compositecd.estimators.fitting import polished
 from compositecd.estimators.shrinking import swept_start
 from compositecd.estimators.smoothing import smoothed_start
 from compositecd.matrices.examples import Examples
+from compositecd.objective import Objective
 from compositecd.penalties.base import Penalty
 from compositecd.penalties.elastic import L2, Box
 from compositecd.smooth.hinge.dual import HingeDual
+from compositecd.smooth.oracle import summing_error
 from compositecd.solve import solve, solving, workers_for
-from compositecd.workers import serial_blas
+from compositecd.strategies.refinement import Refinement
+from compositecd.workers import Workers
 
 _WIDEST, _TALL = 1000, 4  # A tall X has at most so many columns, and so many rows for each.
 _FEW = 1000  # Rows, up to which the automatic method needs no start.
 _SOFT = 2.0  # Up to this cost·‖row‖², a step or two take an α to its bound, so sweeps settle fast.
+_STALLED = "Stalled: float64 cannot resolve the margins; scale the columns, or lower C"
 
 
 def is_tall(rows: int, columns: int) -> bool:
@@ -52,17 +59,82 @@ def solve_dual(
             )  # fmt: skip
     g = attrs.evolve(g, flipped=2.0 * start > ceiling)
     f, start = g + h, g.reflect(start)
-    if (dual := polished(f, (rows, examples.width), start, options)) is None:
-        options = options | {"max_epochs": None}
-        options["max_updates"] = None if epochs is None else most - spent
-        dual = solve(f, x0=start, **options)
-    alpha, every = g.reflect(dual.x), np.arange(rows)
-    with serial_blas():
-        w = examples.combination(every, alpha * y, workers)
-        misses = np.maximum(1.0 - y * examples.times(every, w, workers), 0.0)
-        fun = float(costs @ misses ** (1 + squared) + 0.5 * w @ w)
-    gap = max(fun + dual.fun, 0.0)
-    return attrs.evolve(dual, x=w, fun=fun, gap=gap, nit=dual.nit + spent), alpha
+    with held_warnings():
+        if (dual := polished(f, (rows, examples.width), start, options)) is None:
+            options = options | {"max_epochs": None}
+            options["max_updates"] = None if epochs is None else most - spent
+            dual = solve(f, x0=start, **options)
+    with solving(f):
+        primal = _Primal(examples, y, costs, squared, workers)
+        result, x = primal.certified(f, dual, options["tol"])
+    if not result.success:
+        warn_unconverged(result.message)
+    return attrs.evolve(result, nit=result.nit + spent), g.reflect(x)
+
+
+@attrs.frozen(eq=False)
+class _Primal:
+    """Any w and any α bound the optimum from its two sides. Only their gap makes a success."""
+
+    examples: Examples
+    y: Array
+    costs: Array
+    squared: bool
+    workers: Workers
+
+    def value(self, w: Array) -> tuple[float, float]:
+        """The objective, and a bound on its error."""
+        examples, precision = self.examples, summing_error(len(w))
+        misses = 1.0 - self.y * examples.times(np.arange(len(self.y)), w, self.workers)
+        blur = precision * (1.0 + np.sqrt(examples.squares * (w @ w)))
+        value, most = (
+            float(self.costs @ np.maximum(each, 0.0) ** (1 + self.squared) + 0.5 * w @ w)
+            for each in (misses, misses + blur)
+        )
+        return value, most - value + summing_error(len(self.y)) * most
+
+    def certified(self, f: Objective, dual: Result, tol: float) -> tuple[Result, Array]:
+        """The result for w, and the dual's x."""
+        g: Any = f.smooth
+        x, alpha, examples = dual.x, g.reflect(dual.x), self.examples
+        w = examples.combination(np.arange(len(x)), alpha * self.y, self.workers)
+        precision, (fun, error) = summing_error(len(x)), self.value(w)
+        blur = precision * float(alpha @ np.sqrt(examples.squares))
+        lower = -dual.fun - precision * float(alpha.sum()) - blur * (np.linalg.norm(w) + blur)
+        allowed = max(tol, 4 * (precision + summing_error(len(w))))
+        status, reason = dual.status, dual.message.rpartition(" (")[0]
+        if fun + error - lower > allowed * fun and status in (Status.CONVERGED, Status.STALLED):
+            x, lower, better = self._refined(f, x, tol)
+            w = min(w, *better, key=lambda each: sum(self.value(each)))
+            fun, error = self.value(w)
+            status, reason = Status.STALLED, _STALLED
+        gap = max(fun + error - float(lower), 0.0)
+        met, evidence = gap <= allowed * fun, f"{allowed * fun:.2g}, for tol = {tol:.2g}"
+        message = (
+            f"Converged: duality gap {gap:.2g} <= {evidence}."
+            if met
+            else f"{reason} (duality gap {gap:.2g} > {evidence})."
+        )
+        status = Status.CONVERGED if met else status
+        return attrs.evolve(dual, x=w, fun=fun, gap=gap, status=status, message=message), x
+
+    def _refined(self, f: Objective, x: Array, tol: float) -> tuple[Array, float, list[Array]]:
+        """A better x, the bound that it gives, and some w to try.
+
+        With long rows and a large C, the last digit of an α moves the margins by more than the
+        primal can bear. So the last Newton step is added to w, where it is not rounded away.
+        """
+        problem = Problem.of(f, self.workers)
+        refinement = Refinement(problem, x, Monitor(1e-3 * tol, Bar(False, "")))
+        with contextlib.suppress(Stop):
+            refinement.run()
+        taylor: Any = refinement.now.taylor
+        newton = correct(problem, taylor, tol)
+        rows = newton.system.active.some
+        amounts = taylor.oracle.signs[rows] * newton.step
+        w = taylor.w + self.examples.combination(rows, amounts, self.workers)
+        lower = -refinement.now.fun - 2 * taylor.error
+        return taylor.point, lower, [w * (1.0 + clearance) for clearance in (0.0, 1e-12, 0.1 * tol)]
 
 
 def _dual_penalty(cost: Any, squared: bool) -> tuple[Any, Penalty]:

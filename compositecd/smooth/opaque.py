@@ -9,8 +9,6 @@ import numpy as np
 from compositecd.arrays import Array
 from compositecd.smooth.oracle import Measurement, Oracle, Restriction, summing_error
 from compositecd.smooth.rays import runs_off
-from compositecd.smooth.taylor.base import Taylor
-from compositecd.smooth.taylor.differences import Differences
 
 _UNKNOWN_TERMS = 1000  # How many a user's own sums are taken to have.
 
@@ -56,17 +54,6 @@ class OpaqueOracle(Oracle):
     @property
     def baseline(self) -> float:  # type: ignore[override]
         return self._first_height
-
-    def taylor(self, point: Array) -> Taylor:
-        at = self.measure(point)
-        if not at.value < math.inf:
-            return Taylor()
-        return Differences(at, self.slopes, (self.lower, self.upper), self.precision)
-
-    def slopes(self, point: Array) -> Array | None:
-        """The gradient, or None outside g's domain."""
-        at = self.measure(point)
-        return at.gradient if at.value < math.inf else None
 
     def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
         return runs_off(self.value, point, self._origin, self._first_scale, rising, falling)

@@ -17,6 +17,7 @@ import numpy as np
 from compositecd.arrays import EPSILON, Array, numeric, positional, require_finite
 from compositecd.smooth.cache import Cache
 from compositecd.smooth.taylor.base import Taylor
+from compositecd.smooth.taylor.differences import Differences
 
 
 @attrs.define(eq=False)
@@ -75,6 +76,9 @@ class Oracle:
     knows_squares: bool = True
     """False if `squares` mean nothing until `confirm` has run."""
     names: Sequence[Any] | None = None
+    lower: Any = -math.inf
+    upper: Any = math.inf
+    """The bounds outside which g may be undefined."""
     precision: float = summing_error()
     """The error of a measured sum, as a share of the sizes of its terms."""
     decoding_error: float = 0.0
@@ -131,7 +135,16 @@ class Oracle:
         return intercepts.copy() if len(self.shape) > 1 else float(intercepts[0])
 
     def taylor(self, point: Array) -> Taylor:
-        raise NotImplementedError
+        """By default an estimate, from differences of gradients."""
+
+        def gradient(x: Array) -> Array | None:
+            there = self.measure(x)
+            return there.gradient if there.value < math.inf else None
+
+        at = self.measure(point)
+        if not at.value < math.inf:
+            return Taylor()
+        return Differences(at, gradient, (self.lower, self.upper), self.precision)
 
     @property
     def moduli(self) -> Array | None:

@@ -26,6 +26,9 @@ _STRIDE, _LEAST_STRIDE = 0.2, 0.7  # Of that walk, as ratios of strengths.
 
 
 class Automatic:
+    patient = False
+    """Whether to go on however slow the progress."""
+
     def __init__(self, problem: Problem, start: Measurement, monitor: Monitor, seed: Any) -> None:
         self.problem, self.monitor = problem, monitor
         self.restriction = problem.oracle.restriction()
@@ -82,7 +85,8 @@ class Automatic:
     def _crawls(self) -> bool:
         """Whether the work so far would have paid for several steps of `Refinement`."""
         spare = self.newton.spent / _CRAWL - _REFINEMENT
-        return spare > 0 and self.problem.convex and spare > self.restriction.newton_cost()
+        replaceable = self.problem.convex and not self.patient
+        return replaceable and spare > 0 and spare > self.restriction.newton_cost()
 
     def _walk(self, whole: Certificate, factor: float) -> float:
         """A multiple of h to solve for on the way, which keeps the support small.

@@ -18,7 +18,6 @@ from compositecd.strategies.auto import Automatic
 from compositecd.strategies.base import Outcome, conclude
 from compositecd.strategies.fastest import Fastest, models_pay, strategy_for
 from compositecd.strategies.method import Method
-from compositecd.strategies.refinement import Refinement
 from compositecd.strategies.sweeps import NO_GUESS
 from compositecd.strategies.threshold import threshold
 
@@ -95,8 +94,8 @@ class Continuation:
         ):
             strategy = strategy_for(self.method, source, point, monitor, self.seed, summarise=False)
             return conclude(strategy, monitor)
-        outcome = conclude(Refinement(source, point, monitor), monitor)
-        return attrs.evolve(outcome, method=f"{unproved.method} + {outcome.method}")
+        refining = Fastest(source, point, monitor, self.seed, refine=True)
+        return attrs.evolve(conclude(refining, monitor), method=unproved.method)
 
     def _batched(self, strengths: list[float]) -> Iterator[tuple[int, Outcome]]:
         problem, monitor = self.problem, self.monitor

@@ -14,6 +14,8 @@ from compositecd.strategies.named import Named
 from compositecd.strategies.refinement import Refinement
 from compositecd.updates.anderson import Anderson
 
+_FURTHER = 1e-4  # Times `tol`.
+
 
 def strategy_for(
     method: Method | None, problem: Problem, point: Array | None, monitor: Monitor, seed: Any,
@@ -22,7 +24,12 @@ def strategy_for(
     """`point` is the start, or None for the default."""
     if method is None:
         return Fastest(problem, point, monitor, seed, summarise=summarise)
-    return Named(method, problem, problem.point(None) if point is None else point, monitor, seed)
+
+    def reference(start: Array, own: Monitor) -> Strategy:
+        return Fastest(problem, start, own, seed, summarise=False)
+
+    point = problem.point(None) if point is None else point
+    return Named(method, problem, point, monitor, seed, reference)
 
 
 def models_pay(problem: Problem) -> bool:
@@ -42,11 +49,13 @@ class Fastest:
         seed: Any,
         *,
         summarise: bool = True,
+        refine: bool = False,
     ) -> None:
+        """`refine` says that coordinate steps have already done what they can."""
         self.source, self.monitor, self.seed = problem, monitor, seed
         monitor.count_epochs(problem.penalty.count)
         self._first = ""
-        if problem.expansion.differentiable and problem.oracle.factorises_cheaply():
+        if refine or (problem.expansion.differentiable and problem.oracle.factorises_cheaply()):
             start = problem.point(None) if point is None else point
             self.problem = problem
             self.strategy: Strategy = Refinement(problem, start, monitor)
@@ -60,7 +69,7 @@ class Fastest:
             return Automatic(problem, problem.measure(point), self.monitor, self.seed)
         point = problem.point(None) if point is None else point
         method = Method.of(None, None, Anderson())
-        return Named(method, problem, point, self.monitor, self.seed, proves=False)
+        return Named(method, problem, point, self.monitor, self.seed, None)
 
     @property
     def name(self) -> str:
@@ -68,25 +77,43 @@ class Fastest:
         return name if name.startswith("auto") else f"auto: {name}"
 
     def run(self) -> Certificate:
-        tol = self.monitor.tol
+        try:
+            return self._refined()
+        except Stop as stop:
+            if stop.status is not Status.STALLED or not self.source.expansion.parts:
+                raise
+        # Newton steps cannot follow every kink of a user's h, so coordinate steps go further.
+        point, tol = self.strategy.best().measurement.point, self.monitor.tol
+        self._first = ""
+        self.strategy, self.monitor.tol = self._on(self.source, point), _FURTHER * tol
+        if isinstance(self.strategy, Automatic):
+            self.strategy.patient = True
+        try:
+            self._attempt()
+        finally:
+            self.monitor.tol = tol
+        return self._refined()
+
+    def _attempt(self) -> Certificate:
+        try:
+            return self.strategy.run()
+        except Stop as stop:
+            if stop.status is not Status.STALLED:
+                raise
+            return self.strategy.best()
+
+    def _refined(self) -> Certificate:
+        source, tol = self.source, self.monitor.tol
         while not isinstance(self.strategy, Refinement):
-            try:
-                found = self.strategy.run()
-            except Stop as stop:
-                if stop.status is not Status.STALLED:
-                    raise
-                found = self.strategy.best()
+            found = self._attempt()
             if self.problem.proves(found, tol) and self.problem.trusts(found, tol):
                 return found
             point = self.problem.oracle.expanded(found.measurement.point)
-            if self.problem is self.source or found.gap is None:
+            if self.problem is source or found.gap is None:
                 self._first = f"{self.strategy.name} + "
-                self.strategy, self.problem = (
-                    Refinement(self.source, point, self.monitor),
-                    self.source,
-                )
+                self.strategy, self.problem = Refinement(source, point, self.monitor), source
             else:
-                self.strategy = self._on(self.source, point)
+                self.strategy = self._on(source, point)
         return self.strategy.run()
 
     def best(self) -> Certificate:

@@ -1,6 +1,7 @@
 """A selector and an update rule, run exactly as named."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -13,8 +14,8 @@ from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.engine.run import Run
+from compositecd.strategies.base import Strategy
 from compositecd.strategies.method import Method
-from compositecd.strategies.refinement import Refinement
 from compositecd.strategies.threads import Synchronous
 
 DEFAULT_EPOCHS = 100_000
@@ -37,15 +38,15 @@ def has_stalled(run: Running, progressed: int) -> bool:
 class Named:
     """Runs a method, with checks spaced so that they cost a small share of the time.
 
-    Where the gradient alone proves nothing, `Refinement` bounds f* once, on a copy of x. Without
-    `proves`, that is left to the caller.
+    Where the gradient alone proves nothing, a `reference` strategy bounds f* once, on a copy of x.
+    Without one, the proof is left to the caller.
     """
 
     def __init__(
         self, method: Method, problem: Problem, point: Array, monitor: Monitor, seed: Any,
-        *, proves: bool = True,
+        reference: Callable[[Array, Monitor], Strategy] | None,
     ) -> None:  # fmt: skip
-        self.proves = proves
+        self.reference = reference
         self._optimum: Certificate | None = None
         self.method, self.problem, self.monitor, self.seed = method, problem, monitor, seed
         self.name = method.name
@@ -90,7 +91,7 @@ class Named:
     def _proof(self, found: Certificate) -> Certificate | None:
         problem, tol = self.problem, self.monitor.tol
         if found.distance(tol) <= 1:
-            if not self.proves or problem.proves(found, tol):
+            if self.reference is None or problem.proves(found, tol):
                 return found
             self._bound_optimum(found)
             if problem.proves(found := self._against_optimum(found), tol):
@@ -100,19 +101,17 @@ class Named:
         return None
 
     def _bound_optimum(self, found: Certificate) -> None:
-        if self._optimum is not None:
+        if self._optimum is not None or self.reference is None:
             return
-        monitor = self.monitor
-        own = Monitor(_SPARE * monitor.tol, monitor.bar, max_time=monitor.max_time)
-        own.began = monitor.began
-        refinement = Refinement(self.problem, found.measurement.point, own)
-        try:
-            self._optimum = refinement.run()
-        except Stop as stop:
-            if stop.status is not Status.STALLED:
-                raise
-            own.tol = monitor.tol
-            self._optimum = refinement.run()
+        point, monitor = found.measurement.point, self.monitor
+        for tol in (_SPARE * monitor.tol, monitor.tol):
+            own = Monitor(tol, monitor.bar, max_time=monitor.max_time, began=monitor.began)
+            try:
+                self._optimum = self.reference(point, own).run()
+                return
+            except Stop as stop:
+                if stop.status is not Status.STALLED or tol == monitor.tol:
+                    raise
 
     def _against_optimum(self, found: Certificate) -> Certificate:
         problem, optimum = self.problem, self._optimum

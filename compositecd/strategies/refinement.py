@@ -11,14 +11,14 @@ from collections.abc import Callable, Iterator
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array
+from compositecd.arrays import EPSILON, Array
 from compositecd.engine.active_set import ActiveSet
 from compositecd.engine.certificate import Certificate
 from compositecd.engine.correction import Correction, NewtonSystem, correct
 from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
-from compositecd.engine.verdict import cause
+from compositecd.engine.verdict import TOO_LARGE, cause
 from compositecd.smooth.taylor import recession
 from compositecd.smooth.taylor.base import Taylor
 
@@ -42,8 +42,10 @@ class Refinement:
 
     def __init__(self, problem: Problem, point: Array, monitor: Monitor) -> None:
         self.problem, self.monitor = problem, monitor
+        if not problem.oracle.knows_squares:
+            problem.oracle.confirm(problem.oracle.measure(point))
         self.now = self._at(problem.oracle.uncentred(point))
-        self.found = problem.check(point, monitor.tol) if self.now.fun == math.inf else None
+        self.found: Certificate | None = None
         self._start = point
 
     def _at(self, x: Array) -> _Trial:
@@ -57,14 +59,14 @@ class Refinement:
     def run(self) -> Certificate:
         problem, monitor, tol = self.problem, self.monitor, self.monitor.tol
         if self.now.fun == math.inf:
-            raise Stop(Status.DIVERGED, "x is too large to be checked in floating point")
+            raise Stop(Status.DIVERGED, TOO_LARGE)
         idle, closest = 0, math.inf
         for _ in range(_MOST_STEPS):
             newton = correct(problem, self.now.taylor, tol)
             found = self.found = newton.certificate
             monitor.record(found.fun, found.distance(tol))
             settled = self._is_accurate(newton, tol) and self._has_minimiser(newton)
-            if settled and (found.gap is not None or not self._expects_gap(newton)):
+            if settled and (found.gap is not None or self._confirms_estimate(newton)):
                 return attrs.evolve(found, corrected=True)
             if not newton.admitted:
                 self._refuse([self._spread(newton.system.active, newton.step)])
@@ -90,18 +92,53 @@ class Refinement:
         known = found.gap is not None or found.estimate is not None
         return known and found.distance(tol) <= 1 and (self.problem.convex or found.residual <= tol)
 
-    def _expects_gap(self, newton: Correction) -> bool:
-        return bool(self.problem.dual and self.now.taylor.exact and newton.system.solver.largest)
+    def _confirms_estimate(self, newton: Correction) -> bool:
+        """Whether no gap is to be had, and a line search gains no more than the model says."""
+        taylor, active = self.now.taylor, newton.system.active
+        if taylor.exact:
+            return not (self.problem.dual and newton.system.direct)
+        allowed = newton.certificate.allowed(self.monitor.tol)
+        if newton.step.any():
+            if self.now.fun - self._search(active, newton.step, None, exact=True).fun > allowed:
+                return False
+        return self.now.fun - self._extrapolated().fun <= allowed and self._resolves(allowed)
+
+    def _extrapolated(self) -> _Trial:
+        """The best multiple of x, along which f may still fall where its gradient is all noise."""
+        best, point = self.now, self.now.taylor.point
+        for power in range(-6, 60 * point.any()):
+            farther = point * (1.0 + 2.0**power)
+            self.problem.penalty.project(farther)
+            if not (trial := self._at(farther)).fun < best.fun:
+                break
+            best = trial
+        return best
+
+    def _resolves(self, allowed: float) -> bool:
+        """Whether f's own rounding, as a few last digits of x show it, is under this."""
+        now = self.now
+        nudges = 4 * EPSILON * np.cos(np.outer([1.0, 2.0], np.arange(len(now.taylor.point))))
+        points = now.taylor.point * (1.0 + nudges)
+        for point in points:
+            self.problem.penalty.project(point)
+        noise = max(abs(self._at(point).fun - now.fun) for point in points)
+        return noise <= max(allowed, 1e-3 * abs(now.fun))
 
     def _stalled(self, newton: Correction, gain: float, settled: bool) -> Certificate:
         """Where the model is itself an estimate, the search that failed along it is the better."""
         problem, found, tol = self.problem, newton.certificate, self.monitor.tol
-        if settled:
+        if settled and self.now.taylor.exact:
             return attrs.evolve(found, corrected=True)
+        if problem.expansion.parts and (rates := problem.escape_rates(found)) is not None:
+            # A user's h may have kinks that its derivatives do not show.
+            other = correct(problem, self.now.taylor, tol, np.minimum(*rates) <= 0)
+            if self._is_accurate(other, tol) and self._has_minimiser(other):
+                return attrs.evolve(other.certificate, corrected=True)
         rough = not (self.now.taylor.exact and problem.dual) and newton.admitted
         stationary = found.residual <= tol or not problem.penalty_convex
-        if rough and stationary and gain <= found.allowed(tol) and self._has_minimiser(newton):
-            return attrs.evolve(found, estimate=max(gain, 0.0), corrected=True)
+        if rough and stationary and gain <= (allowed := found.allowed(tol)):
+            if self._resolves(allowed) and self._has_minimiser(newton):
+                return attrs.evolve(found, estimate=max(gain, 0.0), corrected=True)
         flattest = newton.system.solver.flattest
         if flattest is not None:
             flattest = self._spread(newton.system.active, flattest * newton.system.solver.scale)
@@ -135,13 +172,13 @@ class Refinement:
         )
         active = system.active.joined(active[~np.isin(active.some, system.active.some)])
         if len(active) > len(system.active) or not unheld[active.some].all():
-            if system.solver.largest and not len(system.solver.dependent):
+            if system.direct and not len(system.solver.dependent):
                 if len(active) == len(system.active):
                     return True
             system = NewtonSystem(taylor, active[unheld[active.some]])
         solver, some = system.solver, system.active.some
         null, blur = solver.null, 1.0 / solver.scale
-        if not solver.largest and len(some) and not len(solver.dependent):
+        if not system.direct:
             probe = np.random.default_rng(0).standard_normal(len(some)) / solver.scale
             null = np.column_stack([probe, taylor.point[some]])
             rest = null - np.column_stack([solver.solve(r) for r in system.times(null).T])
@@ -176,9 +213,13 @@ class Refinement:
             trial = self._placed(active, active.moved(x, newton.step, 1.0))
             if trial.fun < now.fun - 0.1 * newton.decrement:
                 yield trial  # It has passed many kinks at once.
+        if not now.taylor.exact and (trial := self._extrapolated()) is not now:
+            yield trial
         end, ray = self._minimise_model(newton)
         if (end != x).any():
-            yield self._search(active, end - x, end, exact=not newton.admitted)
+            yield self._search(
+                active, end - x, end, exact=not (newton.admitted and now.taylor.exact)
+            )
         if ray is not None:
             slope, height = abs(float(newton.system.slopes @ ray)), newton.certificate.scale
             yield self._search(active, ray * ((height or slope) / slope), None, exact=True)
@@ -231,6 +272,7 @@ class Refinement:
         farthest = max(active.reach(x, move).min(initial=_LONGEST), float(end is not None))
 
         def attempt(share: float) -> tuple[_Trial, float]:
+            self.monitor.poll()
             whole = share == 1.0 and end is not None
             trial = self._placed(active, end if whole else active.moved(x, move, share))
             if not trial.fun <= now.fun + noise:
@@ -239,7 +281,8 @@ class Refinement:
             return trial, float(slopes @ move) + share * curvature
 
         first = float((now.taylor.gradient[active.some] + active.slopes) @ move)
-        return _line_search(attempt, now, first, farthest, exact, self.monitor.poll)
+        enough = 1e-3 * self.monitor.tol * abs(now.fun) + noise
+        return _line_search(attempt, now, first, farthest, enough if exact else math.inf)
 
     def _proximal_step(self) -> _Trial:
         """It finds the kinks and jumps of h that its second-order model does not know."""
@@ -258,32 +301,39 @@ class Refinement:
 
 def _line_search(
     attempt: Callable[[float], tuple[_Trial, float]], start: _Trial, first: float, farthest: float,
-    exact: bool, poll: Callable[[], None],
+    enough: float,
 ) -> _Trial:  # fmt: skip
-    """Brackets a zero of the slope, which still shows progress where values are too fine."""
+    """Brackets a zero of the slope, which still shows progress where values are too fine.
+
+    It ends once no more than `enough` is left to gain. With infinity, any fall will do.
+    """
     best, low, low_slope, high, high_slope = start, 0.0, first, math.inf, math.inf
     share = min(1.0, farthest)
     for count in range(120):
-        poll()
         trial, slope = attempt(share)
         if slope < math.inf:
             best = trial if trial.fun <= best.fun or slope <= 0.0 else best
-            if (not exact and slope <= 0.9 * abs(first)) or 0.0 <= slope <= 1e-3 * abs(first):
+            if (enough == math.inf and slope <= 0.9 * abs(first)) or 0 <= slope <= 1e-3 * abs(
+                first
+            ):
                 return trial
         if slope < 0.0:
             low, low_slope = share, slope
-            if high < math.inf and slope >= 1e-3 * first:
-                break
         else:
             high, high_slope = share, slope
+        if low > 0.0 and high < math.inf:
+            if low_slope >= 1e-3 * first or (low - high) * low_slope <= enough:
+                break
         if high == math.inf:
             share = min(4.0 * share, farthest)
         elif low == 0.0 and (high_slope == math.inf or count > 2):
             share *= 0.1
         else:
             secant = low_slope / (low_slope - high_slope) if high_slope > low_slope else 0.5
-            share = low + (high - low) * (secant if count % 2 and 0.0 < secant < 1.0 else 0.5)
+            share = low + (high - low) * (secant if count % 2 == 0 and 0 < secant < 1 else 0.5)
         if not (low < share < high and share > _SHORTEST):
+            break
+        if low == 0.0 and not -share * first > 1e-6 * EPSILON * abs(start.fun) and count > 3:
             break
     return best
 

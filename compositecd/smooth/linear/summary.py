@@ -50,7 +50,7 @@ class Summary(QuadraticOracle):
         """From the factor's inverse, less what rounding can have added to the Gram matrix."""
         varied = self.squares > 0
         factor = factorised(self.matrix.array()[np.ix_(varied, varied)])
-        if factor is None or len(factor.dependent) or not factor.largest:
+        if factor is None or len(factor.dependent) or not varied.any():
             return None
         return (factor.largest**-2 - self.precision * self.size) * self.squares
 
