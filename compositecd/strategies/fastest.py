@@ -1,5 +1,6 @@
 """Which strategy runs when no method is named."""
 
+import math
 from typing import Any
 
 from compositecd.arrays import Array
@@ -7,6 +8,7 @@ from compositecd.engine.certificate import Certificate
 from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
+from compositecd.engine.verdict import TOO_LARGE
 from compositecd.strategies.auto import Automatic
 from compositecd.strategies.base import Strategy
 from compositecd.strategies.method import Method
@@ -108,6 +110,8 @@ class Fastest:
             found = self._attempt()
             if self.problem.proves(found, tol) and self.problem.trusts(found, tol):
                 return found
+            if self.problem is source and found.rounding == math.inf:
+                raise Stop(Status.DIVERGED, TOO_LARGE)
             point = self.problem.oracle.expanded(found.measurement.point)
             if self.problem is source or found.gap is None:
                 self._first = f"{self.strategy.name} + "

@@ -79,7 +79,9 @@ class Refinement:
             gain = before.fun - self.now.fun
             progressed = gain > 1e-3 * found.allowed(tol) or newton.decrement < 0.5 * closest
             idle, closest = 0 if progressed else idle + 1, min(closest, newton.decrement)
-            if self.now is before or idle > (_PATIENCE if newton.admitted else _SATURATING):
+            if self.now is before or idle > (
+                _PATIENCE if newton.admitted and newton.decrement < math.inf else _SATURATING
+            ):
                 break
             if not (before.taylor.exact and problem.convex) and not progressed and newton.admitted:
                 break
@@ -99,7 +101,10 @@ class Refinement:
             return not (self.problem.dual and newton.system.direct)
         allowed = newton.certificate.allowed(self.monitor.tol)
         if newton.step.any():
-            if self.now.fun - self._search(active, newton.step, None, exact=True).fun > allowed:
+            if (
+                self.now.fun - self._search(active, newton.step, None, self._negligible()).fun
+                > allowed
+            ):
                 return False
         return self.now.fun - self._extrapolated().fun <= allowed and self._resolves(allowed)
 
@@ -206,6 +211,9 @@ class Refinement:
         """f may seem to rise by this much when it does not."""
         return 4 * self.now.taylor.error + 1e-14 * abs(self.now.fun)
 
+    def _negligible(self) -> float:
+        return 1e-3 * self.monitor.tol * abs(self.now.fun) + self._noise()
+
     def _steps(self, newton: Correction) -> Iterator[_Trial]:
         active, now = newton.system.active, self.now
         x = now.taylor.point[active.some]
@@ -216,13 +224,18 @@ class Refinement:
         if not now.taylor.exact and (trial := self._extrapolated()) is not now:
             yield trial
         end, ray = self._minimise_model(newton)
+        trial = now
         if (end != x).any():
-            yield self._search(
-                active, end - x, end, exact=not (newton.admitted and now.taylor.exact)
-            )
-        if ray is not None:
+            whole = newton.admitted and now.taylor.exact
+            trial = self._search(active, end - x, end, math.inf if whole else self._negligible())
+        if ray is None:
+            yield trial
+        else:  # It must go on until it meets some curvature, however little that gains.
             slope, height = abs(float(newton.system.slopes @ ray)), newton.certificate.scale
-            yield self._search(active, ray * ((height or slope) / slope), None, exact=True)
+            other = self._search(active, ray * ((height or slope) / slope), None, 0.0)
+            yield (
+                other if other.fun - trial.fun < self._negligible() and other is not now else trial
+            )
             if (reason := self.problem.escape(newton.certificate)) is not None:
                 raise Stop(Status.NO_MINIMISER, reason)
         yield self._proximal_step()
@@ -265,8 +278,8 @@ class Refinement:
             step = -system.solver.solve(slopes[free])
         return x, ray
 
-    def _search(self, active: ActiveSet, move: Array, end: Array | None, *, exact: bool) -> _Trial:
-        """A line search, which lands on `end` with a whole step. An `exact` one may go further."""
+    def _search(self, active: ActiveSet, move: Array, end: Array | None, enough: float) -> _Trial:
+        """A line search, which lands on `end` with a whole step. See `_line_search` for `enough`."""
         now, noise = self.now, self._noise()
         x, curvature = now.taylor.point[active.some], float(move @ active.times(move))
         farthest = max(active.reach(x, move).min(initial=_LONGEST), float(end is not None))
@@ -281,8 +294,7 @@ class Refinement:
             return trial, float(slopes @ move) + share * curvature
 
         first = float((now.taylor.gradient[active.some] + active.slopes) @ move)
-        enough = 1e-3 * self.monitor.tol * abs(now.fun) + noise
-        return _line_search(attempt, now, first, farthest, enough if exact else math.inf)
+        return _line_search(attempt, now, first, farthest, enough)
 
     def _proximal_step(self) -> _Trial:
         """It finds the kinks and jumps of h that its second-order model does not know."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, brief
+from compositecd.matrices.compensated import HIGH, LOW
 from compositecd.matrices.design import Design
 from compositecd.matrices.outputs import subset
 from compositecd.smooth.cache import Cache
@@ -135,8 +136,8 @@ class CoxOracle(JointOracle):
     def restriction(self) -> Restriction:
         return CoxRestriction(self)
 
-    def datafit(self, high: Array, low: Array) -> Datafit:
-        return CoxDatafit(self.risk.copy(), high[0], low[0])
+    def datafit(self, z: Array) -> Datafit:
+        return CoxDatafit(self.risk.copy(), z[HIGH, 0], z[LOW, 0])
 
 
 @jit.record

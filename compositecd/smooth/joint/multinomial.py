@@ -8,6 +8,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, numeric
+from compositecd.matrices.compensated import HIGH, LOW
 from compositecd.smooth.joint.base import JointLoss, label_codes
 from compositecd.smooth.joint.outputs import OutputsOracle
 from compositecd.smooth.joint.softmax import Softmax, SoftmaxDatafit
@@ -111,8 +112,8 @@ class _MultinomialOracle(OutputsOracle):
         chance = self.rows.chance + least
         return chance * self.data.weights, chance * (1.0 / (1.0 + self.width * least))
 
-    def datafit(self, high: Array, low: Array) -> Datafit:
-        return SoftmaxDatafit(self.data.y, self.data.weights, high, low)
+    def datafit(self, z: Array) -> Datafit:
+        return SoftmaxDatafit(self.data.y, self.data.weights, z[HIGH], z[LOW])
 
     def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
         if self.intercepts and not self.shares.all():

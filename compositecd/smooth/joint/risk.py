@@ -12,6 +12,7 @@ from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.matrices.design import Design
 from compositecd.matrices.outputs import gather
+from compositecd.smooth.oracle import summing_error
 from compositecd.smooth.taylor.base import Recession
 from compositecd.smooth.taylor.datafits import Datafit
 
@@ -253,8 +254,8 @@ class CoxDatafit(Datafit):
         risk.pull[order[first]] = later - others
         diagonal[order[first]] = later + others * sums[_JOINING] / (sums[_BEFORE] + sums[_JOINING])
         self.derivative, self.diagonal = risk.pull[None], diagonal[None]
-        self.size = math.sqrt(count) / 8 * (abs(self.value) + float(risk.events.sum()) / count)
-        self.size += float(diagonal @ np.abs(risk.z))
+        size = abs(self.value) + float(risk.events.sum()) / count + float(diagonal @ np.abs(risk.z))
+        self.error = summing_error(count) * size
         self._steps, self._c = np.empty((count, 4)), np.empty(count + 1)
         risk.factorise(self._steps, self._c)
 

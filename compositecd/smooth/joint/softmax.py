@@ -8,7 +8,7 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.matrices.sparse import summed
-from compositecd.smooth.taylor.base import Recession
+from compositecd.smooth.taylor.base import ROUNDING, Recession
 from compositecd.smooth.taylor.datafits import SEPARABLE, Datafit
 
 _BLOCK = 512  # Rows, whose scores stay in cache.
@@ -133,7 +133,7 @@ class SoftmaxDatafit(Datafit):
         rows.rescore()
         self.chance, self.derivative = rows.chance * (weights > 0), rows.pull
         self.value = float(rows.losses.sum())
-        self.size = self.value + float(np.abs(rows.pull * rows.z).sum())
+        self.error = ROUNDING * (self.value + float(np.abs(rows.pull * rows.z).sum()))
         others = 1.0 - self.chance
         others[self._top] = np.where(rows.z < 0, self.chance, 0.0).sum(axis=0)
         others[self._top] = np.maximum(others[self._top], 1.0 - self.chance[self._top])

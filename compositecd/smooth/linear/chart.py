@@ -40,9 +40,9 @@ class TableOracle(Oracle):
         self.precision = cancelled * summing_error(*data.X.shape)
         self.decoding_error = summing_error() * table.eccentricity
 
-    def datafit(self, high: Array, low: Array) -> Datafit:
-        """The loss at z = high + low."""
-        return RowLosses(self.loss, self.data.y, self.data.weights, high, low)  # type: ignore[attr-defined]
+    def datafit(self, z: Array) -> Datafit:
+        """The loss at z, which is a compensated product."""
+        return RowLosses(self.loss, self.data.y, self.data.weights, z)  # type: ignore[attr-defined]
 
     @functools.cached_property
     def _raw(self) -> Matrix:

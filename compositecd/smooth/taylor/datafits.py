@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array
+from compositecd.arrays import EPSILON, Array
+from compositecd.matrices.compensated import HIGH, LOW, SIZE
 from compositecd.smooth.losses.base import Loss
 from compositecd.smooth.losses.search import escapes
-from compositecd.smooth.taylor.base import Recession
+from compositecd.smooth.taylor.base import ROUNDING, Recession
 
 SEPARABLE = "the classes are linearly separable, so the loss falls forever as x grows"
 _ONE_CLASS = (
     "y has only one class (or only zeros), so the loss falls forever as the intercept grows"
 )
+_GRAIN = 64 * EPSILON  # How finely x can place a z, as a share of its terms' sizes.
 NOTHING = -1
 """In `Datafit.orders`, it stands for a z that never changes."""
 
@@ -26,8 +28,8 @@ class Datafit:
     """F at z, with Hessian W."""
 
     value: float
-    size: float
-    """What the error of `value` is relative to."""
+    error: float
+    """A bound on that of `value`, and on how far under it the tangent passes."""
     derivative: Array
     diagonal: Array
     """W's."""
@@ -55,17 +57,27 @@ class Datafit:
 
 
 class RowLosses(Datafit):
-    """Σ weight·loss(z, y), at z = high + low."""
+    """Σ weight·loss(z, y), where z is a compensated product."""
 
-    def __init__(self, loss: Loss, y: Array, weights: Array, high: Array, low: Array) -> None:
-        self.loss, self.y, self.weights, self.z = loss, y.reshape(-1), weights, high
-        values, self.slopes, self.curvatures = self._at(high)
-        values = weights * (values + low * (self.slopes + 0.5 * low * self.curvatures))
-        self.derivative = weights * (self.slopes + low * self.curvatures)
-        self.diagonal, self.value = weights * self.curvatures, float(values.sum())
-        # A loss such as exp(z) − y·z is a difference of terms about as large as its curvature.
-        parts = self.diagonal * np.minimum(np.abs(high), np.abs(high - y.reshape(high.shape)))
-        self.size = float(np.abs(values).sum() + (0.0 if loss.quadratic else parts.sum()))
+    def __init__(self, loss: Loss, y: Array, weights: Array, z: Array) -> None:
+        self.loss, self.y, self.weights, self.z, low = loss, y.reshape(-1), weights, z[HIGH], z[LOW]
+        values, slopes, self.curvatures = self._at(self.z)
+        values = weights * (values + low * (slopes + 0.5 * low * self.curvatures))
+        self.value, self.error = float(values.sum()), ROUNDING * float(np.abs(values).sum())
+        self.slopes = slopes + low * self.curvatures
+        for side in () if loss.quadratic else (-1.0, 1.0):
+            self._flatten(side * _GRAIN * z[SIZE])
+        self.derivative, self.diagonal = weights * self.slopes, weights * self.curvatures
+
+    def _flatten(self, nudges: Array) -> None:
+        """A row that is within rounding of where its curvature ends takes its tangent from there.
+
+        No step could be sure to keep it on one side, and any tangent is a lower bound.
+        """
+        _, slopes, curvatures = self._at(self.z + nudges)
+        if (ends := curvatures < self.curvatures / 8).any():
+            self.error += float((self.weights * (slopes - self.slopes) * nudges)[ends].sum())
+            self.slopes[ends], self.curvatures[ends] = slopes[ends], curvatures[ends]
 
     def _at(self, z: Array) -> Array:
         out = np.empty((3, z.size))

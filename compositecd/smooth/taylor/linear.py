@@ -15,8 +15,8 @@ import numpy as np
 from compositecd.arrays import EPSILON, Array
 from compositecd.matrices import compensated
 from compositecd.matrices.base import Matrix
-from compositecd.matrices.compensated import HIGH, LOW, SIZE, SQUARE
-from compositecd.smooth.taylor.base import DENSE_LIMIT, ROUNDING, Recession, Taylor, rcond
+from compositecd.matrices.compensated import HIGH, SIZE, SQUARE
+from compositecd.smooth.taylor.base import DENSE_LIMIT, Recession, Taylor, rcond
 from compositecd.smooth.taylor.datafits import Datafit
 from compositecd.workers import Workers
 
@@ -30,14 +30,14 @@ class Block:
     """Some rows at the point x, which has a row for each column of X and then the intercepts."""
 
     def __init__(
-        self, matrix: Matrix, x: Array, offset: Array, datafit: Callable[[Array, Array], Datafit],
+        self, matrix: Matrix, x: Array, offset: Array, datafit: Callable[[Array], Datafit],
         workers: Workers,
     ) -> None:  # fmt: skip
         self.matrix, self.workers, self.width = matrix, workers, x.shape[1]
         z = self._predict(x)
         if offset.size:
             z = compensated.added(z, compensated.exactly(offset.reshape(z.shape[1:])))
-        self.sizes, self.datafit = z[SIZE], datafit(z[HIGH], z[LOW])
+        self.sizes, self.datafit = z[SIZE], datafit(z)
 
     @functools.cached_property
     def X(self) -> Any:
@@ -54,7 +54,7 @@ class Block:
             own = compensated.product(self.matrix, v, self.workers, transposed=True, c=c)
             columns.append(np.column_stack([own, compensated.total(v, c)]))
         blur = (self.matrix.columns * EPSILON) ** 2 * float(abs(fit.derivative * self.sizes).sum())
-        sums = np.array([fit.value, ROUNDING * fit.size + blur, self.matrix.rows])
+        sums = np.array([fit.value, fit.error + blur, self.matrix.rows])
         return sums, np.stack(columns, axis=2)
 
     def _tiles(self, columns: Array) -> Iterator[tuple[slice, Any]]:
