@@ -1,173 +1,125 @@
-"""Tries to beat an answer with NumPy and SciPy alone, sharing no code with the solver."""
+"""Tries to refute a claim with NumPy and SciPy alone, sharing no code with the solver."""
+
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+
+from benchmarks.fuzz.exact import EPS, Exact
+from benchmarks.fuzz.losses import Long
+from benchmarks.fuzz.newton import descend, minimise_model
 
 
-def _loss(problem, z):
-    """Each row's value, derivative and curvature."""
-    y, sign = problem.y, 2 * problem.y - 1
-    r = z - y
-    match problem.loss:
-        case "squared":
-            return r * r / 2, r, np.ones_like(r)
-        case "huber":
-            slope = np.clip(r, -problem.delta, problem.delta)
-            return slope * (r - slope / 2), slope, 1.0 * (slope == r)
-        case "expectile":
-            side = np.where(r < 0, 0.8, 0.2)
-            return side * r * r, 2 * side * r, 2 * side
-        case "logistic":
-            wrong = np.exp(-np.logaddexp(0, sign * z))
-            return np.logaddexp(0, -sign * z), -sign * wrong, wrong * (1 - wrong)
-        case "squared_hinge":
-            short = np.maximum(1 - sign * z, 0)
-            return short**2, -2 * sign * short, 2.0 * (short > 0)
-        case "poisson":
-            return np.exp(z) - y * z, np.exp(z) - y, np.exp(z)
-        case "gamma":
-            return y * np.exp(-z) + z, 1 - y * np.exp(-z), y * np.exp(-z)
-        case "tweedie":
-            down, up = np.where(y > 0, y * np.exp(-z / 2), 0), np.exp(z / 2)
-            return 2 * (down + up), up - down, (down + up) / 2
-        case "negative_binomial":
-            share = np.exp(-np.logaddexp(0, -z))
-            return (
-                y * np.logaddexp(0, -z) + np.logaddexp(0, z),
-                (y + 1) * share - y,
-                (y + 1) * share * (1 - share),
-            )
+@dataclass
+class Claim:
+    """What the solver says of the point v, which is x and then the intercepts."""
+
+    v: np.ndarray
+    fun: float | None
+    gap: float | None
+    status: str
+    message: str = ""
+    duals: np.ndarray | None = None
 
 
-class Judge:
-    """Works with moves from the answer, along centred columns, so that shifts cost no digits."""
-
-    def __init__(self, problem, x, intercept):
-        self.problem, self.weights = problem, problem.weights / problem.weights.sum()
-        self.z = (problem.X.astype(np.longdouble) @ x + intercept + problem.offset).astype(float)
-        columns = problem.X
-        if problem.intercept:
-            columns = columns - columns[self.weights.argmax()]
-            columns = np.column_stack([columns - self.weights @ columns, np.ones(len(columns))])
-        self.columns = columns
-
-        def padded(values, fill):
-            return np.append(values, [fill] * problem.intercept)
-
-        self.x, self.spread = padded(x, 0), padded(problem.spread, 0)
-        self.l1, self.l2 = (
-            padded(problem.l1, 0) * self.spread,
-            padded(problem.l2, 0) * self.spread**2,
-        )
-        self.lower, self.upper = padded(problem.lower, -np.inf), padded(problem.upper, np.inf)
-        self.fun = self.value(self.x)
-        sizes = (
-            np.abs(problem.X) @ np.abs(x) + abs(intercept) + np.abs(problem.offset) + np.abs(self.z)
-        )
-        value, slope, bend = self.rows(self.x)
-        blur, bend = 1e-14 * sizes, bend + 2 * self.weights * (problem.loss == "squared_hinge")
-        self.rounding = 1e-13 * np.abs(value).sum() + np.abs(slope) @ blur + 1e-18 * bend @ sizes**2
-
-    def rows(self, x):
-        terms = _loss(self.problem, self.z + self.columns @ (x - self.x))
-        return [np.where(self.weights > 0, self.weights * each, 0) for each in terms]
-
-    def _curved(self, x):
-        """The group or MCP term, and a subgradient of it."""
-        problem, u = self.problem, x * self.spread
-        if problem.penalty == "group":
-            groups = np.arange(len(u)) // problem.group_size
-            norms = np.sqrt(np.bincount(groups, u * u))
-            return problem.strength * norms.sum(), problem.strength * u / np.maximum(norms, 1e-300)[
-                groups
-            ] * self.spread
-        if problem.penalty == "mcp":
-            size = np.minimum(np.abs(u), 3 * problem.strength)
-            return size @ (problem.strength - size / 6), np.sign(u) * (
-                problem.strength - size / 3
-            ) * self.spread
-        return 0.0, 0.0
-
-    def value(self, x):
-        if not ((self.lower <= x) & (x <= self.upper)).all():
-            return np.inf
-        value = (
-            self.rows(x)[0].sum() + self.l1 @ np.abs(x) + self.l2 @ x**2 / 2 + self._curved(x)[0]
-        )
-        return value if value == value else np.inf
-
-    def _slopes(self, x):
-        _, slope, bend = self.rows(x)
-        return slope @ self.columns + self.l2 * x + self._curved(x)[1], bend
-
-    def coordinate_gain(self, reach=1.0):
-        """The most that f falls along one coordinate, by at most `reach` of a Newton step."""
-        slopes, bend = self._slopes(self.x)
-        bends = np.maximum(bend @ self.columns**2 + self.l2, 1e-300)
-        free = self.x - slopes / bends
-        kinks = (
-            self.l1
-            + (self.problem.penalty == "mcp") * (self.x == 0) * self.problem.strength * self.spread
-        )
-        ends = np.clip(
-            np.sign(free) * np.maximum(np.abs(free) - kinks / bends, 0), self.lower, self.upper
-        )
-        least = self.fun
-        for j in np.argsort(-bends * (ends - self.x) ** 2)[:3]:
-            for share in reach * 0.1 ** np.arange(5):
-                trial = self.x.copy()
-                trial[j] += share * (ends[j] - self.x[j])
-                least = min(least, self.value(trial))
-        return self.fun - least
-
-    def gain(self):
-        """The most that f falls under L-BFGS-B, then Newton steps on the support."""
-        x = min(self.x, self._quasi_newton(), key=self.value)
+def _hinge(f, duals):
+    """Finds the rows on the margin from the dual, then puts them there in the primal."""
+    rows, cost = f.loss.sign[:, None] * f.long, f.loss.weights.astype(float)
+    short, zeros = rows.astype(float), np.zeros(len(cost))
+    duals = np.clip(duals, 0, cost)
+    for _ in range(2):
+        duals = minimise_model(duals, rows @ (duals @ rows) - 1, short.T, zeros, zeros, cost, 60)
+    w, on = duals @ rows, (duals > 0) & (duals < cost)
+    if on.any():
+        inverse = np.linalg.pinv(short[on])
         for _ in range(3):
-            slopes, bend = self._slopes(x)
-            on = ((x != 0) | (self.l1 == 0)) & (self.lower < x) & (x < self.upper)
-            hessian = (self.columns[:, on].T * bend) @ self.columns[:, on] + np.diag(self.l2[on])
-            unit = 1 / np.sqrt(np.maximum(hessian.diagonal(), 1e-200))
-            if not (on.any() and np.isfinite(hessian).all()):
-                break
-            step = np.zeros(len(x))
-            pull = (slopes + self.l1 * np.sign(x))[on] * unit
-            step[on] = -unit * np.linalg.lstsq(hessian * unit * unit[:, None], pull, rcond=1e-12)[0]
-            trials = [
-                np.clip(x + share * step, self.lower, self.upper) for share in (0, 1, 0.1, 0.01)
-            ]
-            x = min(trials, key=self.value)
-        return self.fun - self.value(x)
+            w = w + inverse @ (1 - rows[on] @ w)
+    return [(w * (1 + Long(nudge))).astype(float) for nudge in (0, 1e-15, 1e-14, 1e-13)]
 
-    def _quasi_newton(self):
-        """Each coordinate is split in two parts that cannot be negative."""
-        size, height = len(self.x), abs(self.fun) or 1.0
-        bends = (self._slopes(self.x)[1] + 1e-9 * self.weights) @ self.columns**2 + self.l2
-        unit = np.tile(np.sqrt(height / np.where(bends > 0, bends, 1.0)), 2)
 
-        def joined(parts):
-            parts = parts * unit
-            return np.clip(parts[:size] - parts[size:], self.lower, self.upper)
+def _coordinate_moves(f, v):
+    """Short moves along single coordinates, since with MCP the promise is only local."""
+    strength, u = f.problem.strength, v * f.spread
+    slope, bend = f.loss.derivatives(f.predictions(v))
+    slopes = slope @ f.long + np.sign(u) * np.maximum(strength - np.abs(u) / 3, 0) * f.spread
+    # A huge cell's curvature would shorten the step to nothing.
+    clean = ~np.isin(f.rows, f.problem.outlying)
+    for kept in [bend] if clean.all() else [bend, bend * clean]:
+        bends = np.maximum(kept @ f.A**2, 1e-300)
+        pulls = np.sign(slopes) * np.maximum(np.abs(slopes) - (v == 0) * strength * f.spread, 0)
+        for j in np.argsort(-(pulls**2) / bends)[:3]:
+            for share in (1e-3, 1e-5, 1e-7):
+                trial = v.copy()
+                trial[j] -= share * pulls[j] / bends[j]
+                yield trial
 
-        def value_and_gradient(parts):
-            x = joined(parts)
-            slopes = self._slopes(x)[0]
-            overlap = np.tile(self.l1, 2) @ (parts * unit) - self.l1 @ np.abs(x)
-            gradient = np.concatenate([self.l1 + slopes, self.l1 - slopes]) * unit
-            return min((self.value(x) + overlap) / height, 1e100), np.nan_to_num(gradient / height)
 
-        start = np.maximum(np.concatenate([self.x, -self.x]), 0) / unit
-        bounds = np.column_stack(
-            [np.zeros(2 * size), np.concatenate([self.upper, -self.lower]) / unit]
-        )
-        options = {"maxiter": 30, "ftol": 1e-13, "gtol": 1e-10}
-        return joined(
-            minimize(
-                value_and_gradient,
-                start,
-                jac=True,
-                method="L-BFGS-B",
-                bounds=bounds,
-                options=options,
-            ).x
-        )
+def _rivals(f, claim, enough):
+    problem, v = f.problem, claim.v
+    if problem.penalty == "mcp":
+        return list(_coordinate_moves(f, v))
+    if problem.loss == "hinge":
+        return _hinge(f, claim.duals)
+    found = [descend(f, v, enough)]
+    # A huge cell's row can hide a valley from Newton steps, though it does not close it.
+    rows = problem.outlying if problem.loss not in ("squared", "huber", "gamma") else ()
+    for without in [rows] * (len(rows) > 0) + [(row,) for row in rows] * (len(rows) > 1):
+        start = descend(Exact(problem, without), found[0], enough, steps=8)
+        if f.value(start) < f.value(v) + abs(f.value(v)):
+            found.append(descend(f, start, enough))
+    return found
+
+
+def _below_rank(f, v, rival):
+    """How much of the fall from v to its rival may be owed to what `lstsq` takes for zero."""
+    slope, bend = f.loss.derivatives(f.predictions(rival))
+    weights = f.problem.weights[f.rows] / (f.problem.weights.sum() or 1.0)
+    kept = ~(np.isin(f.rows, f.problem.outlying) & (bend < 1e-12 * weights))
+    roots, on = np.sqrt(weights[kept]), f.l2 == 0
+    A = roots[:, None] * f.A[kept][:, on]
+    if not A.any():
+        return 0.0
+    sizes = np.linalg.norm(A, axis=0)
+    values = np.linalg.svd(A / np.where(sizes > 0, sizes, 1.0), compute_uv=False)
+    dropped = values[values < 2 * EPS * max(A.shape) * values[0]].max(initial=0.0)
+    slopes = np.maximum(np.abs(slope), np.abs(f.loss.derivatives(f.predictions(v))[0]))
+    pull = np.linalg.norm((slopes[kept] / roots).astype(float))
+    return dropped * pull * np.linalg.norm(sizes * (rival - v)[on])
+
+
+def refute(f, claim, has_minimiser):
+    """A fault and its evidence, or None."""
+    problem, success = f.problem, claim.status == "converged"
+    if claim.status == "diverged" and not problem.method:
+        return "false status", "default settings diverged"
+    if claim.status == "no minimiser" and has_minimiser:
+        return "false status", "there is a minimiser"
+    if success and has_minimiser is False:
+        return "false status", "f falls for ever along some direction"
+    if not success and claim.gap is None:
+        return None
+    g, h, error = f.measure(claim.v)
+    value, gap = g + h, np.inf if claim.gap is None else claim.gap
+    if not np.isfinite(value):
+        return ("wrong value", f"f is {value}") if success or np.isfinite(gap) else None
+    allowed = problem.tol * abs(value) if success else np.inf
+    rivals = _rivals(f, claim, 1e-4 * min(gap, allowed, abs(value)))
+    rival = min(rivals, key=f.value) if len(rivals) > 1 else rivals[0]
+    # A float64 cannot be nearer to f than its last place.
+    fun, last = (value, 0.0) if claim.fun is None else (claim.fun, EPS * abs(value))
+    *parts, doubt = f.measure(rival)
+    fall = value - sum(parts) - error - doubt
+    fall = fall if fall == fall else -np.inf
+    if fall > 0 and max(fall, fall + fun - value) > min(gap, allowed):
+        fall -= _below_rank(f, claim.v, rival)
+    evidence = f"f = {float(value):.6g} can fall by {float(fall):.2g}"
+    if fall > allowed and fall > f.floor(g, h):
+        return "false success", evidence
+    if not gap >= max(fall, 0):
+        return "false gap", f"{evidence}, but the gap is {gap:.2g}"
+    off = f"fun is {float(fun - value):.2g} from f"
+    if fall + (fun - value) - last > gap:
+        return "false gap", f"{evidence} and {off}, but the gap is {gap:.2g}"
+    miss = abs(fun - value) - error - last
+    if success and not miss <= (max(1e-9 * abs(value), f.floor(g, h)) if gap == np.inf else gap):
+        return "wrong value", f"{off} = {float(value):.6g}, and the gap is {claim.gap}"
+    return None

@@ -1,48 +1,125 @@
-"""Solves one problem and judges what the solver claims."""
+"""Solves one problem through its front end, and has each claim judged."""
 
+import contextlib
+import signal
+import time
 import warnings
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 import compositecd as cd
-from benchmarks.fuzz.judge import Judge
+from benchmarks.fuzz.exact import Exact
+from benchmarks.fuzz.judge import Claim, refute
+from benchmarks.fuzz.recession import has_minimiser
 
-TOL = 1e-6
-FAULTS = ("false success", "false status", "wrong value", "crash", "hang")
+FAULTS = ("false success", "false gap", "wrong value", "false status", "crash", "hang")
+_COMPILING = 90  # Seconds that a call may take beyond its budget.
 
 
-def verdict(problem, seconds=30):
-    """One of `FAULTS`, or else the status; and a note."""
-    budget = {"max_epochs": 300} if problem.method else {}
+@dataclass
+class Verdict:
+    outcome: str  # One of `FAULTS`, or else the status.
+    note: str
+    has_minimiser: bool | None
+    solving: float
+
+
+def claim_of(result):
+    v = np.append(result.x, result.intercept)
+    return Claim(v, result.fun, result.gap, str(result.status), result.message)
+
+
+def _svm(problem):
+    from compositecd.estimators import LinearSVC
+
+    model = LinearSVC(
+        1 / problem.strength,
+        loss=problem.loss,
+        fit_intercept=problem.intercept,
+        tol=problem.tol,
+        n_jobs=1,
+    )
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", cd.ConvergenceWarning)
+        model.fit(sparse.csr_array(problem.X) if problem.is_sparse else problem.X, problem.y)
+    result = model.result_[0] if isinstance(model.result_, list) else model.result_
+    gap = np.array(model.dual_gap_, float).item()
+    # Silence is the estimator's claim of success.
+    status = "converged" if not warned else "warned" if result.success else str(result.status)
+    duals = model.dual_coef_[0] if problem.loss == "hinge" else None
+    v = np.append(model.coef_, model.intercept_)
+    return Claim(v, None, gap if gap == gap else None, status, result.message, duals)
+
+
+def _function(f):
+    def quietly(method):
+        return np.errstate(all="ignore")(method)
+
+    return cd.Function(
+        quietly(lambda x: float(f.smooth(x))),
+        len(f.l1),
+        gradient=quietly(lambda x: f.model(x)[0].astype(float)),
+        convex=True,
+        lower_bound=0.0,
+    )
+
+
+def claims(f, seconds):
+    """Each f that was solved, with the claim made of it."""
+    problem = f.problem
+    if problem.front == "svm":
+        return [(f, _svm(problem))]
+    options = {"tol": problem.tol, "max_time": seconds, "threads": 1, "progress": False}
+    if problem.front == "path":
+        strengths = problem.strength * np.array([10, 1, 0.1])
+        fits = cd.path(problem.objective(), strengths, **options)
+        solved = [(Exact(replace(problem, strength=s)), fits[k]) for k, s in enumerate(strengths)]
+    else:
+        objective = problem.objective(_function(f) if problem.front == "function" else None)
+        budget = {"max_epochs": 300} if problem.method else {}
+        solved = [(f, cd.solve(objective, **options, **problem.method, **budget))]
+    for _, result in solved:
+        if result.status is cd.Status.OUT_OF_BUDGET and not problem.method:
+            raise TimeoutError(result.message)
+    return [(each, claim_of(result)) for each, result in solved]
+
+
+@contextlib.contextmanager
+def _alarm(seconds):
+    """For a call that has no budget in seconds, or ignores it."""
+
+    def ring(*_):
+        raise TimeoutError(f"No answer in {seconds} seconds")
+
+    before = signal.signal(signal.SIGALRM, ring)
+    signal.alarm(seconds)
     try:
-        with warnings.catch_warnings():
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, before)
+
+
+def verdict(problem, seconds=10):
+    with np.errstate(all="ignore"):
+        f = Exact(problem)
+        posed = has_minimiser(f)
+    start = time.perf_counter()
+    try:
+        with warnings.catch_warnings(), _alarm(seconds + _COMPILING):
             warnings.simplefilter("error")
             warnings.simplefilter("ignore", cd.ConvergenceWarning)
-            result = cd.solve(problem.objective(), max_time=seconds, **problem.method, **budget)
+            made = claims(f, seconds)
     except Exception as error:
-        return "crash", repr(error)
-    if result.history.seconds[-1] >= seconds:
-        return "hang", result.message
-    with np.errstate(all="ignore"):
-        judge = Judge(problem, result.x, result.intercept)
-        if not abs(judge.fun - result.fun) <= 1e-9 * abs(judge.fun) + judge.rounding:
-            return "wrong value", f"{result.fun!r} is reported, but f is {judge.fun!r}"
-        if result.success:
-            # Without a gap, the promise is about each coordinate, and local for MCP.
-            gain = judge.coordinate_gain(1e-3 if problem.penalty == "mcp" else 1.0)
-            gain = max(gain, judge.gain()) if result.gap is not None else gain
-            allowed = (
-                TOL * abs(judge.fun)
-                if result.gap is None
-                else min(TOL * abs(judge.fun), result.gap)
-            )
-            if gain > allowed + judge.rounding:
-                return (
-                    "false success",
-                    f"f = {judge.fun:.6g} can fall by {gain:.2g}. {result.message}",
-                )
-    if result.status is cd.Status.DIVERGED or (
-        result.status is cd.Status.NO_MINIMISER and problem.well_posed
-    ):
-        return "false status", result.message
-    return str(result.status), result.message
+        fault = "hang" if isinstance(error, TimeoutError) else "crash"
+        return Verdict(fault, repr(error), posed, time.perf_counter() - start)
+    solving = time.perf_counter() - start
+    for each, claim in made:
+        claim.v = claim.v[: len(f.l1)]  # A model without an intercept reports one of zero.
+        with np.errstate(all="ignore"):
+            if found := refute(each, claim, posed):
+                return Verdict(found[0], f"{found[1]}. {claim.message}", posed, solving)
+    worst = min((claim for _, claim in made), key=lambda claim: claim.status == "converged")
+    return Verdict(worst.status, worst.message, posed, solving)
