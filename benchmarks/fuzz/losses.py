@@ -170,7 +170,7 @@ def loss_of(problem, rows):
     total = problem.strength if problem.front == "svm" else problem.weights.astype(Long).sum()
     weights = given / total
     if problem.loss in COX:
-        events, rivals, shares = _cox(problem.loss, y, given)
+        events, rivals, shares = _cox(problem.loss, y, given * len(problem.weights) / total)
         return Choices(events, rivals, shares, weights[events])
     if problem.loss == "multinomial":
         rivals = np.arange(len(y) * outputs).reshape(-1, outputs)
