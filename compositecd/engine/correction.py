@@ -144,9 +144,7 @@ def plain(problem: Problem, taylor: Taylor) -> tuple[Certificate, float]:
         energy,
         1.0 * bool(oracle.intercepts),
     )
-    reach = (
-        extent(x, taylor.diagonal.copy(), 1.0) if taylor.exact and taylor.quadratic else math.inf
-    )
+    reach = math.hypot(extent(x, taylor.diagonal.copy(), 1.0), math.sqrt(max(oracle.baseline, 0)))
     scale = min(abs(value + h), height + abs(h))
     least = problem.least_gap(value, h, reach)
     certificate = Certificate(at, value + h, None, residual, scale, least, rounding, worst)
