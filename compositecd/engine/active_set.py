@@ -82,6 +82,16 @@ class ActiveSet:
         product: Array = (self.curvatures * V.T).T
         return product if self.blocks is None else product + self.blocks @ V
 
+    def majorised(self) -> "ActiveSet":
+        """With each group as curved along itself as across, which for a norm is an upper bound."""
+        import scipy.sparse
+
+        own = self.blocks.diagonal()
+        level = np.bincount(self.groups, own) / np.maximum(np.bincount(self.groups) - 1, 1)
+        blocks = scipy.sparse.diags_array(level[self.groups], format="csr")
+        alone = np.bincount(self.groups)[self.groups] == 1
+        return attrs.evolve(self, blocks=blocks, radial=self.radial * alone)
+
     def reach(self, x: Array, move: Array) -> Array:
         """For each coordinate, the multiple of `move` at which it, or its group, meets a kink."""
         room = np.where(move > 0, self.high, self.low) - x

@@ -74,56 +74,90 @@ class NewtonSystem:
 
 
 @attrs.frozen(eq=False)
+class DualPoint:
+    """∇g + H·step, which is −`target` on the active set, but for what `decrement` allows for."""
+
+    step: Array
+    decrement: float
+    """λ², with its error; or infinity if the model has no minimum on the active set."""
+    slopes: Array
+    errors: Array
+
+    @classmethod
+    def of(cls, system: NewtonSystem, target: Array, precision: float) -> "DualPoint":
+        taylor, solver, some = system.taylor, system.solver, system.active.some
+        slopes, errors, rhs = taylor.gradient.copy(), taylor.errors, taylor.gradient[some] + target
+        step, length, doubt = -solver.solve(rhs), solver.norm(rhs), 0.0
+        if step.any():
+            slopes += taylor.times(some, step[:, None], np.arange(len(slopes)))[:, 0]
+        balanced = -target - system.active.times(step)
+        left, roots = slopes[some] - balanced, np.sqrt(2 * taylor.diagonal)
+        if isinstance(solver, Factorization) and taylor.exact:
+            doubt = 2 * (solver.norm_within(errors[some]) + solver.norm(left))
+        falls = system.falls(left, precision * length * roots[some]).any()
+        errors = errors + roots * (doubt + precision * float(roots[some] @ np.abs(step)))
+        slopes[some], errors[some] = balanced, 0.0
+        return cls(step, math.inf if falls else (length + doubt) ** 2, slopes, errors)
+
+
+@attrs.frozen(eq=False)
 class Correction:
     system: NewtonSystem
     step: Array
     decrement: float
-    """λ², with its error; or infinity if the model has no minimum on the active set."""
     admitted: bool
     certificate: Certificate
 
 
 def correct(problem: Problem, taylor: Taylor, tol: float, among: Array | None = None) -> Correction:
     """`among` masks the coordinates that may be active. The scale s must answer for the rest."""
-    x, penalty, everywhere = taylor.point, problem.penalty, np.arange(len(taylor.point))
-    certificate, error = plain(problem, taylor)
-    active = ActiveSet.at(penalty, x, taylor.gradient, taylor.errors, taylor.diagonal)
-    eligible = np.ones(len(x), bool) if among is None else among.copy()
-    active, roots = active[~active.enters & eligible[active.some]], np.sqrt(2 * taylor.diagonal)
+    x, precision = taylor.point, problem.oracle.precision
+    certificate, error = plain(problem, taylor, tol)
+    allowed, eligible = (
+        certificate.allowed(tol),
+        np.ones(len(x), bool) if among is None else among.copy(),
+    )
+    active = ActiveSet.at(problem.penalty, x, taylor.gradient, taylor.errors, taylor.diagonal)
+    active = active[~active.enters & eligible[active.some]]
     for attempt in range(_ROUNDS):
-        system, some = NewtonSystem(taylor, active), active.some
-        solver, slopes, errors = system.solver, taylor.gradient.copy(), taylor.errors
-        step, length, doubt = -solver.solve(system.slopes), solver.norm(system.slopes), 0.0
-        if step.any():
-            slopes += taylor.times(some, step[:, None], everywhere)[:, 0]
-        balanced = -active.slopes - active.times(step)
-        if isinstance(solver, Factorization) and taylor.exact:
-            doubt = 2 * (solver.norm_within(errors[some]) + solver.norm(slopes[some] - balanced))
-        blur = problem.oracle.precision * roots
-        errors = errors + roots * doubt + blur * float(roots[some] @ np.abs(step))
-        decrement = (length + doubt) ** 2
-        if system.falls(slopes[some] - balanced, blur[some] * length).any():
-            decrement = math.inf
-        eligible[some] = False
-        entering = _entering(problem, taylor, eligible, len(some), slopes, errors)
-        if not len(entering) or (attempt and decrement > certificate.allowed(tol)):
+        system, eligible[active.some] = NewtonSystem(taylor, active), False
+        dual = DualPoint.of(system, active.slopes, precision)
+        entering = _entering(problem, taylor, eligible, len(active), dual)
+        if not len(entering) or (attempt and dual.decrement > allowed):
             break
         active = active.joined(entering)
-    admitted = not step.any() or taylor.admits(some, step)
-    if admitted and not len(entering) and (solver.converged or not taylor.exact):
-        below = (0.5 if taylor.quadratic else 3.0) * decrement
-        certificate.estimate = below if among is None else None
+    admitted = not dual.step.any() or taylor.admits(system.active.some, dual.step)
+    if admitted and not len(entering) and (system.solver.converged or not taylor.exact):
+        certificate.estimate = _depth(taylor, dual) if among is None else None
         if problem.dual and taylor.exact and system.direct:
-            slopes[some], errors[some] = balanced, 0.0
-            certificate.gap = _gap(problem, taylor, slopes, errors, below + error)
+            gap = _gap(problem, taylor, dual) + error
+            if gap > allowed >= _depth(taylor, dual) and active.blocks is not None:
+                inside = DualPoint.of(system, _inside(active, dual), precision)
+                if taylor.admits(active.some, inside.step):
+                    gap = min(gap, _gap(problem, taylor, inside) + error)
+            certificate.gap = gap if gap < math.inf else None
     if problem.dual and problem.expansion.nonnegative and taylor.exact:
         # The dual point 0 proves an exact fit.
-        if (whole := certificate.fun - problem.floor + error) <= certificate.allowed(tol):
-            certificate.gap = min(max(whole, 0.0), certificate.gap or math.inf)
-    return Correction(system, step, decrement, admitted, certificate)
+        if (whole := certificate.fun - problem.floor + error) <= allowed:
+            certificate.gap = min(max(whole, error), certificate.gap or math.inf)
+    return Correction(system, dual.step, dual.decrement, admitted, certificate)
 
 
-def plain(problem: Problem, taylor: Taylor) -> tuple[Certificate, float]:
+def _depth(taylor: Taylor, dual: DualPoint) -> float:
+    """How far under g its lower bound passes, at the point."""
+    return (0.5 if taylor.quadratic else 3.0) * dual.decrement
+
+
+def _inside(active: ActiveSet, dual: DualPoint) -> Array:
+    """h's slopes, shortened by twice what the step adds to each group's, to stay in h's ball."""
+    new, old = (
+        np.bincount(active.groups, v * v) for v in (dual.slopes[active.some], active.slopes)
+    )
+    shares = np.divide(old, new, np.ones(len(new)), where=new > old)
+    return active.slopes * shares[active.groups]  # type: ignore[no-any-return]
+
+
+def plain(problem: Problem, taylor: Taylor, tol: float) -> tuple[Certificate, float]:
     """f and its residual from an accurate gradient, and a bound on the error in f."""
     x, value, oracle = taylor.point, taylor.value, problem.oracle
     height = max(value - problem.floor, 0.0)
@@ -146,17 +180,19 @@ def plain(problem: Problem, taylor: Taylor) -> tuple[Certificate, float]:
     )
     reach = math.hypot(extent(x, taylor.diagonal.copy(), 1.0), math.sqrt(max(oracle.baseline, 0)))
     scale = min(abs(value + h), height + abs(h))
-    least = problem.least_gap(value, h, reach)
+    # At g's lower bound, the scale vanishes before the error does.
+    least = max(problem.least_gap(value, h, reach), min(4 * error, tol * abs(value + h)))
     certificate = Certificate(at, value + h, None, residual, scale, least, rounding, worst)
     certificate.intercept = x[len(x) - oracle.intercepts :]
     return certificate, error
 
 
 def _entering(
-    problem: Problem, taylor: Taylor, eligible: Array, count: int, slopes: Array, errors: Array
+    problem: Problem, taylor: Taylor, eligible: Array, count: int, dual: DualPoint
 ) -> ActiveSet:
-    """The steepest of the eligible coordinates that these slopes may move."""
-    found = ActiveSet.at(problem.penalty, taylor.point, slopes, errors, taylor.diagonal)
+    """The steepest of the eligible coordinates that a dual point's slopes may move."""
+    slopes = dual.slopes
+    found = ActiveSet.at(problem.penalty, taylor.point, slopes, dual.errors, taylor.diagonal)
     found = found[eligible[found.some]]
     if len(found) <= (most := max(_ENTERING, count)):
         return found
@@ -166,14 +202,11 @@ def _entering(
     return found[steepness >= np.sort(steepness)[-most]]
 
 
-def _gap(
-    problem: Problem, taylor: Taylor, slopes: Array, errors: Array, below: float
-) -> float | None:
-    """For a lower bound on g with these slopes, which passes so far `below` it at the point."""
+def _gap(problem: Problem, taylor: Taylor, dual: DualPoint) -> float:
     x, height = taylor.point, max(taylor.value - problem.floor, 0.0)
     _, gap, share, *_ = examine(
-        problem.penalty, x, slopes, errors**2, 1.0, 1.0, min(height, abs(taylor.value)), 0.0,
-        2.0, 1.0, 0.0, np.empty(len(x), int),
+        problem.penalty, x, dual.slopes, dual.errors**2, 1.0, 1.0, min(height, abs(taylor.value)),
+        0.0, 2.0, 1.0, 0.0, np.empty(len(x), int),
     )  # fmt: skip
-    gap += below + ((1.0 - share) * height if share < 1.0 else 0.0)
-    return gap if gap < math.inf and share > 0.0 else None
+    gap += _depth(taylor, dual) + ((1.0 - share) * height if share < 1.0 else 0.0)
+    return gap if share > 0.0 and gap < math.inf else math.inf

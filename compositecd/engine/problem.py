@@ -179,7 +179,7 @@ class Problem:
         if short > 0.0:
             gap += (short * short if oracle.quadratic else short) * height
         if precision:  # The errors in `fun`, in z, and in the x that `decode` gives.
-            blur = (precision + oracle.decoding_error) * reach
+            blur = 2 * (precision + oracle.decoding_error) * (reach + oracle.fixed_extent)
             gap += precision * (size + abs(h) + reach * spread) + blur * blur
         least = self.least_gap(value, h, reach)
         scale = min(abs(fun), height + abs(h))
@@ -206,7 +206,8 @@ class Problem:
     def escape_rates(self, certificate: Certificate) -> tuple[Array, Array] | None:
         """h's rates of growth as each coordinate goes to ±infinity, or None if h holds x."""
         at, oracle = certificate.measurement, self.oracle
-        balanced, bounded = at.imbalance < 0.5, self.floor > -math.inf
+        underflowed = oracle.recedes and oracle.intercepts and at.value == self.floor
+        balanced, bounded = at.imbalance < 0.5 and not underflowed, self.floor > -math.inf
         # Along a path, a gap and an earlier h that grew spare the look at each new one.
         coercive = self._coercive or (self._grew and _within(certificate, 0.01))
         if (coercive and balanced) or not np.isfinite(at.point).all():

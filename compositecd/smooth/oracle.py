@@ -83,6 +83,8 @@ class Oracle:
     """The error of a measured sum, as a share of the sizes of its terms."""
     decoding_error: float = 0.0
     """Likewise, what `decode` changes the predictions by."""
+    fixed_extent: float = 0.0
+    """The `extent` of any coordinates that it leaves out."""
     cancels: bool = False
     """Whether the gradient is Hx + c, whose terms grow with x however small their sum is."""
     recedes: bool = False
@@ -134,8 +136,11 @@ class Oracle:
         """An uncentred point's intercepts, as a result holds them."""
         return intercepts.copy() if len(self.shape) > 1 else float(intercepts[0])
 
-    def taylor(self, point: Array) -> Taylor:
-        """By default an estimate, from differences of gradients."""
+    def taylor(self, point: Array, curved: bool = False) -> Taylor:
+        """g to second order at an uncentred point; by default, from differences of gradients.
+
+        A term that is just where its curvature ends counts as flat, unless `curved`.
+        """
 
         def gradient(x: Array) -> Array | None:
             there = self.measure(x)

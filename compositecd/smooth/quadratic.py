@@ -241,7 +241,7 @@ class _AnalysedOracle(QuadraticOracle):
     def _columns(self) -> Matrix:
         return as_matrix(self.matrix.operator().T)
 
-    def taylor(self, point: Array) -> Taylor:
+    def taylor(self, point: Array, curved: bool = False) -> Taylor:
         taylor = QuadraticTaylor(self.matrix.operator(), self._columns, self.linear, point)
         taylor.exact = self.convex
         return taylor

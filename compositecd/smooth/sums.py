@@ -62,8 +62,10 @@ class SumOracle(Oracle):
     def _factors(self) -> list[Array]:
         return [np.ones(self.size)] + [self.unscale] * (len(self.terms) - 1)
 
-    def taylor(self, point: Array) -> Taylor:
-        parts = [t.taylor(own) for t, own in zip(self.terms, self._points(point), strict=True)]
+    def taylor(self, point: Array, curved: bool = False) -> Taylor:
+        parts = [
+            t.taylor(own, curved) for t, own in zip(self.terms, self._points(point), strict=True)
+        ]
         return TaylorSum(point, list(zip(self.weights, parts, self._factors(), strict=True)))
 
     @property

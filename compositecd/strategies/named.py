@@ -120,7 +120,7 @@ class Named:
         )
         if optimum is None or taylor is None or not taylor.value < math.inf:
             return found
-        own, error = plain(problem, taylor)
+        own, error = plain(problem, taylor, self.monitor.tol)
         above, own.corrected = max(own.fun - optimum.fun, 0.0), True
         if optimum.gap is None:
             own.estimate = above + (optimum.estimate or 0.0)

@@ -26,9 +26,9 @@ _PATIENCE = 6  # Steps that gain nothing.
 _SATURATING = (
     60  # Likewise, while they still flatten some term of g: f is then too fine to show it.
 )
-_MOST_STEPS = 2000
+_MOST_STEPS, _MOST_GROUP_STEPS = 2000, 100
 _MOST_DROPS = 1e9  # The operations to spend on factorising again within one step.
-_SHORTEST, _LONGEST = 1e-40, 1e40  # Multiples of a step.
+_SHORTEST, _LONGEST = 1e-110, 1e40  # Multiples of a step.
 
 
 @attrs.frozen(eq=False)
@@ -48,8 +48,8 @@ class Refinement:
         self.found: Certificate | None = None
         self._start = point
 
-    def _at(self, x: Array) -> _Trial:
-        taylor = self.problem.oracle.taylor(x)
+    def _at(self, x: Array, curved: bool = False) -> _Trial:
+        taylor = self.problem.oracle.taylor(x, curved)
         fun = taylor.value + self.problem.penalty.total(x)
         return _Trial(taylor, fun if abs(fun) < math.inf else math.inf)
 
@@ -61,8 +61,13 @@ class Refinement:
         if self.now.fun == math.inf:
             raise Stop(Status.DIVERGED, TOO_LARGE)
         idle, closest = 0, math.inf
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MOST_GROUP_STEPS if problem.penalty.grouped else _MOST_STEPS):
             newton = correct(problem, self.now.taylor, tol)
+            if idle and not newton.admitted and not self.now.taylor.can_fall():
+                # A row with an outlying cell can be held just where its loss turns flat.
+                held = self._at(self.now.taylor.point, curved=True)
+                if (other := correct(problem, held.taylor, tol)).admitted or idle % 2:
+                    self.now, newton = held, other
             found = self.found = newton.certificate
             monitor.record(found.fun, found.distance(tol))
             settled = self._is_accurate(newton, tol) and self._has_minimiser(newton)
@@ -79,7 +84,7 @@ class Refinement:
             gain = before.fun - self.now.fun
             progressed = gain > 1e-3 * found.allowed(tol) or newton.decrement < 0.5 * closest
             idle, closest = 0 if progressed else idle + 1, min(closest, newton.decrement)
-            if self.now is before or idle > (
+            if (self.now is before and (newton.admitted or idle > 2)) or idle > (
                 _PATIENCE if newton.admitted and newton.decrement < math.inf else _SATURATING
             ):
                 break
@@ -89,8 +94,6 @@ class Refinement:
 
     def _is_accurate(self, newton: Correction, tol: float) -> bool:
         found = newton.certificate
-        if not newton.admitted and self.problem.escape_rates(found) is not None:
-            return False
         known = found.gap is not None or found.estimate is not None
         return known and found.distance(tol) <= 1 and (self.problem.convex or found.residual <= tol)
 
@@ -158,8 +161,7 @@ class Refinement:
         """Raise Stop if one of these is a direction of recession."""
         assert self.found is not None
         rates = self.problem.escape_rates(self.found) if self.problem.oracle.recedes else None
-        if rates is not None:
-            taylor = self.now.taylor
+        if rates is not None and (taylor := self.now.taylor).can_fall():
             reason = recession.from_point(taylor, self.problem.oracle.intercepts, *rates)
             if reason := reason or recession.explain(taylor, directions, *rates):
                 raise Stop(Status.NO_MINIMISER, reason)
@@ -168,8 +170,10 @@ class Refinement:
         """After an admitted step, only a null direction can be one of recession."""
         problem, system, taylor = self.problem, newton.system, self.now.taylor
         rates = problem.escape_rates(newton.certificate) if problem.oracle.recedes else None
-        if rates is None:
+        if rates is None or not taylor.can_fall():
             return True
+        if not newton.admitted:
+            return False
         unheld = np.minimum(*rates) <= 0
         # A term that has underflowed leaves a coordinate at a bound no slope to enter with.
         active = ActiveSet.at(
@@ -223,11 +227,17 @@ class Refinement:
                 yield trial  # It has passed many kinks at once.
         if not now.taylor.exact and (trial := self._extrapolated()) is not now:
             yield trial
-        end, ray = self._minimise_model(newton)
+        end, ray = self._minimise_model(newton.system, newton.step)
         trial = now
         if (end != x).any():
             whole = newton.admitted and now.taylor.exact
             trial = self._search(active, end - x, end, math.inf if whole else self._negligible())
+        if active.blocks is not None and not now.fun - trial.fun > 0.1 * newton.decrement:
+            # Near zero, a norm is far from its second-order model.
+            system = NewtonSystem(now.taylor, active.majorised(), newton.system.gram)
+            end, _ = self._minimise_model(system, -system.solver.solve(system.slopes))
+            other = self._search(system.active, end - x, end, self._negligible())
+            trial = other if other.fun < trial.fun else trial
         if ray is None:
             yield trial
         else:  # It must go on until it meets some curvature, however little that gains.
@@ -239,6 +249,9 @@ class Refinement:
             if (reason := self.problem.escape(newton.certificate)) is not None:
                 raise Stop(Status.NO_MINIMISER, reason)
         yield self._proximal_step()
+        yield self._extrapolated()
+        if (end != x).any():  # To where a term that blocks the step begins to curve.
+            yield self._search(active, end - x, end, 0.0)
 
     def _placed(self, active: ActiveSet, values: Array) -> _Trial:
         point = self.now.taylor.point.copy()
@@ -247,14 +260,13 @@ class Refinement:
             self.problem.penalty.project(point)
         return self._at(point) if np.isfinite(point).all() else _Trial(self.now.taylor, math.inf)
 
-    def _minimise_model(self, newton: Correction) -> tuple[Array, Array | None]:
+    def _minimise_model(self, system: NewtonSystem, step: Array) -> tuple[Array, Array | None]:
         """Fix each coordinate that meets a kink, and go on with the rest.
 
         Returns where that ends, and any null direction along which the model falls for ever.
         """
-        system = newton.system
         x, slopes = self.now.taylor.point[system.active.some], system.slopes.copy()
-        free, step, ray = np.arange(len(x)), newton.step, None
+        free, ray = np.arange(len(x)), None
         for _ in range(int(min(_MOST_DROPS / (len(x) + 100) ** 3, 2 * len(x))) + 3):
             self.monitor.poll()
             active, own = system.active, slopes[free]
@@ -290,8 +302,12 @@ class Refinement:
             trial = self._placed(active, end if whole else active.moved(x, move, share))
             if not trial.fun <= now.fun + noise:
                 return now, math.inf
-            slopes = trial.taylor.gradient[active.some] + active.slopes
-            return trial, float(slopes @ move) + share * curvature
+            slope = float(trial.taylor.gradient[active.some] @ move)
+            if active.blocks is None:
+                return trial, slope + float(active.slopes @ move) + share * curvature
+            before = self._spread(active, -1e-4 * share * move) + trial.taylor.point
+            climb = trial.fun - trial.taylor.value - self.problem.penalty.total(before)
+            return trial, slope + (climb / (1e-4 * share) if abs(climb) < math.inf else 0.0)
 
         first = float((now.taylor.gradient[active.some] + active.slopes) @ move)
         return _line_search(attempt, now, first, farthest, enough)
@@ -321,11 +337,11 @@ def _line_search(
     """
     best, low, low_slope, high, high_slope = start, 0.0, first, math.inf, math.inf
     share = min(1.0, farthest)
-    for count in range(120):
+    for count in range(200):
         trial, slope = attempt(share)
         if slope < math.inf:
             best = trial if trial.fun <= best.fun or slope <= 0.0 else best
-            if (enough == math.inf and slope <= 0.9 * abs(first)) or 0 <= slope <= 1e-3 * abs(
+            if (enough == math.inf and slope <= 0.9 * abs(first)) or abs(slope) <= 1e-3 * abs(
                 first
             ):
                 return trial
@@ -345,7 +361,7 @@ def _line_search(
             share = low + (high - low) * (secant if count % 2 == 0 and 0 < secant < 1 else 0.5)
         if not (low < share < high and share > _SHORTEST):
             break
-        if low == 0.0 and not -share * first > 1e-6 * EPSILON * abs(start.fun) and count > 3:
+        if low == 0.0 and count > 3 and enough and -share * first < 1e-6 * EPSILON * abs(start.fun):
             break
     return best
 

@@ -112,7 +112,7 @@ class _MultinomialOracle(OutputsOracle):
         chance = self.rows.chance + least
         return chance * self.data.weights, chance * (1.0 / (1.0 + self.width * least))
 
-    def datafit(self, z: Array) -> Datafit:
+    def datafit(self, z: Array, curved: bool) -> Datafit:
         return SoftmaxDatafit(self.data.y, self.data.weights, z[HIGH], z[LOW])
 
     def escape(self, point: Array, rising: Array, falling: Array) -> str | None:

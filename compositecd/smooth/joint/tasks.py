@@ -105,6 +105,7 @@ class TasksOracle(OutputsOracle):
         imbalance = 0.0
         if self.intercepts:
             each = np.minimum(2 * np.abs(totals) / (sizes + np.abs(totals) + 1e-300), 1.0)
+            each[(sizes == 0) & self.recedes] = 1.0  # Its loss may have underflowed.
             imbalance = float(each.max())
             heights = np.maximum(values - self.floors, 0.0)
             # A task counts by its loss, so that one that is fitted to rounding counts for

@@ -40,9 +40,9 @@ class TableOracle(Oracle):
         self.precision = cancelled * summing_error(*data.X.shape)
         self.decoding_error = summing_error() * table.eccentricity
 
-    def datafit(self, z: Array) -> Datafit:
+    def datafit(self, z: Array, curved: bool) -> Datafit:
         """The loss at z, which is a compensated product."""
-        return RowLosses(self.loss, self.data.y, self.data.weights, z)  # type: ignore[attr-defined]
+        return RowLosses(self.loss, self.data.y, self.data.weights, z, curved)  # type: ignore[attr-defined]
 
     @functools.cached_property
     def _raw(self) -> Matrix:
@@ -51,9 +51,10 @@ class TableOracle(Oracle):
             ingest.repaired(self.data.X) if np.any(self.table.removed) else self.table.design.matrix
         )
 
-    def taylor(self, point: Array) -> Taylor:
+    def taylor(self, point: Array, curved: bool = False) -> Taylor:
         def blocks(x: Array) -> Callable[[Query], Any]:
-            block = Block(self._raw, x, self.data.offset, self.datafit, self.table.workers)
+            datafit = functools.partial(self.datafit, curved=curved)
+            block = Block(self._raw, x, self.data.offset, datafit, self.table.workers)
             return lambda query: query.ask(block)
 
         return LinearTaylor(self, point, blocks, self.datafit_kind)

@@ -1,6 +1,7 @@
 """Tall least squares from its Gram matrix, after which no step reads the data again."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,9 @@ class Summary(QuadraticOracle):
         self.source, self.tail = source, origin.point[gram.size :]
         self.convex, self.floor = True, source.floor
         self.scale, self.names = source.scale, source.names
-        self.precision, self.decoding_error = source.precision, source.decoding_error
+        self.precision = source.precision + origin.imbalance  # Balancing scaled the gradient.
+        self.decoding_error = source.decoding_error
+        self.fixed_extent = math.sqrt(source.max_curvature) * float(np.abs(self.tail).sum())
         # What remains of the intercept's own error, which is rounding.
         self.error = origin.imbalance * origin.energy
 

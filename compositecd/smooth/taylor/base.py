@@ -70,6 +70,10 @@ class Taylor:
         """
         return True
 
+    def can_fall(self) -> bool:
+        """Whether some term of g falls for ever towards a finite limit."""
+        return False
+
     def recession(self, direction: Array) -> Recession:
         """Checked on every term, to within the rounding of that term's own data."""
         return Recession(rising=int(direction.any()))
@@ -131,6 +135,9 @@ class TaylorSum(Taylor):
     def admits(self, some: Array, step: Array) -> bool:
         each = self._each(some)
         return all(term.admits(own, by[own] * step[: len(own)]) for _, term, by, own in each)
+
+    def can_fall(self) -> bool:
+        return any(term.can_fall() for _, term, _ in self.terms)
 
     def recession(self, direction: Array) -> Recession:
         found = (term.recession(by * direction[: len(by)]) for _, term, by in self.terms)

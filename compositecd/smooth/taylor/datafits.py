@@ -3,6 +3,7 @@
 Arrays have a row for each output and a column for each row of X. A third axis holds directions.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -46,6 +47,10 @@ class Datafit:
         """Whether F(z + u) ≥ F − 3·dzᵀW dz + (∇F + W dz)ᵀu for all u."""
         raise NotImplementedError
 
+    def can_fall(self) -> bool:
+        """Whether some term has no minimiser."""
+        return True
+
     def orders(self) -> tuple[Array, Array]:
         """Flat positions in z. F never rises along dz if and only if dz[first] ≥ dz[second]."""
         raise NotImplementedError
@@ -59,25 +64,36 @@ class Datafit:
 class RowLosses(Datafit):
     """Σ weight·loss(z, y), where z is a compensated product."""
 
-    def __init__(self, loss: Loss, y: Array, weights: Array, z: Array) -> None:
+    def __init__(self, loss: Loss, y: Array, weights: Array, z: Array, curved: bool) -> None:
         self.loss, self.y, self.weights, self.z, low = loss, y.reshape(-1), weights, z[HIGH], z[LOW]
         values, slopes, self.curvatures = self._at(self.z)
         values = weights * (values + low * (slopes + 0.5 * low * self.curvatures))
         self.value, self.error = float(values.sum()), ROUNDING * float(np.abs(values).sum())
-        self.slopes = slopes + low * self.curvatures
-        for side in () if loss.quadratic else (-1.0, 1.0):
-            self._flatten(side * _GRAIN * z[SIZE])
+        self.slopes, self.sides = slopes + low * self.curvatures, np.zeros(low.shape)
+        if not loss.quadratic:
+            self._mind_edges(_GRAIN * z[SIZE], low, curved)
         self.derivative, self.diagonal = weights * self.slopes, weights * self.curvatures
 
-    def _flatten(self, nudges: Array) -> None:
-        """A row that is within rounding of where its curvature ends takes its tangent from there.
+    def _mind_edges(self, grain: Array, low: Array, curved: bool) -> None:
+        """Rows within rounding of where their curvature ends take their slope from its flat side.
 
-        No step could be sure to keep it on one side, and any tangent is a lower bound.
+        No step could be sure to keep them on one side, and any tangent is a lower bound. If they
+        are `curved`, they keep the other side's curvature, and `sides` says which that is.
         """
-        _, slopes, curvatures = self._at(self.z + nudges)
-        if (ends := curvatures < self.curvatures / 8).any():
-            self.error += float((self.weights * (slopes - self.slopes) * nudges)[ends].sum())
-            self.slopes[ends], self.curvatures[ends] = slopes[ends], curvatures[ends]
+        (_, below, under), (_, above, over) = self._at(self.z - grain), self._at(self.z + grain)
+        most, least = np.maximum(under, over), np.minimum(under, over)
+        self.error += float((self.weights * most * low * low).sum())
+        if (edge := least < np.maximum(most, self.curvatures) / 8).any():
+            slopes = np.where(under < over, below, above)
+            self.error += float((self.weights * np.abs(slopes - self.slopes) * grain)[edge].sum())
+            self.slopes[edge], self.curvatures[edge] = (
+                slopes[edge],
+                (most if curved else least)[edge],
+            )
+            if curved:
+                self.sides[edge] = np.sign(over - under)[edge]
+                self.z = self.z + self.sides * grain
+                self.error += 2 * float((self.weights * most * grain * grain)[edge].sum())
 
     def _at(self, z: Array) -> Array:
         out = np.empty((3, z.size))
@@ -93,14 +109,24 @@ class RowLosses(Datafit):
         _, far_slopes, far_curvatures = self._at(far)
         blur = 1e-7 * (np.abs(slopes) + curvatures * (1.0 + np.abs(z)))
         reached = np.sign(dz) * (far_slopes - slopes) + blur >= 1.5 * curvatures * np.abs(dz)
-        return bool(((reached & (far_curvatures >= curvatures / 8)) | (curvatures == 0)).all())
+        reached &= (far_curvatures >= curvatures / 8) & (self.sides * dz >= 0)
+        return bool((reached | (curvatures == 0)).all())
 
-    def orders(self) -> tuple[Array, Array]:
+    @functools.cached_property
+    def _falls(self) -> tuple[Array, Array]:
+        """The rows that count, and the sign of z in which each one's loss falls for ever, or 0."""
         counted = np.flatnonzero(np.broadcast_to(self.weights > 0, self.z.shape))
         targets, inverse = np.unique(self.y[counted], return_inverse=True)
-        sides = np.empty(len(targets))
-        escapes(self.loss, targets, sides)
-        up, down = counted[sides[inverse] >= 0], counted[sides[inverse] <= 0]
+        signs = np.empty(len(targets))
+        escapes(self.loss, targets, signs)
+        return counted, signs[inverse]
+
+    def can_fall(self) -> bool:
+        return bool(self._falls[1].any())
+
+    def orders(self) -> tuple[Array, Array]:
+        counted, signs = self._falls
+        up, down = counted[signs >= 0], counted[signs <= 0]
         nothing = np.full(len(counted), NOTHING)
         return np.append(up, nothing[: len(down)]), np.append(nothing[: len(up)], down)
 

@@ -142,6 +142,9 @@ class Block:
     def admits(self, some: Array, step: Array) -> bool:
         return self.datafit.admits(self._forward(some, step[:, None])[:, :, 0])
 
+    def can_fall(self) -> bool:
+        return self.datafit.can_fall()
+
     def _differences(self, dz: Array, sizes: Array) -> tuple[Array, Array]:
         """Each margin, and the size of its terms."""
         first, second = self._orders
@@ -238,6 +241,9 @@ class LinearTaylor(Taylor):
     def admits(self, some: Array, step: Array) -> bool:
         arguments = some, step / self.scale[some]
         return self.quadratic or bool(self._ask("admits", *arguments, merge=operator.and_))
+
+    def can_fall(self) -> bool:
+        return not self.quadratic and bool(self._ask("can_fall", merge=operator.or_))
 
     def recession(self, direction: Array) -> Recession:
         return self._ask("recession", self._matrix(direction))  # type: ignore[no-any-return]

@@ -90,6 +90,7 @@ class Ask(Job[Any]):
 
     scoring: Scoring
     x: Array
+    curved: bool
     query: Query
 
     def shares(self, chunk: Chunk) -> Iterator[Any]:
@@ -99,7 +100,9 @@ class Ask(Job[Any]):
         for low in range(0, count, height):
             part = chunk.take(slice(low, min(low + height, count)))
             rows = self.scoring.rows(part)
-            datafit = functools.partial(RowLosses, rows.loss, rows.y, rows.weights)
+            datafit = functools.partial(
+                RowLosses, rows.loss, rows.y, rows.weights, curved=self.curved
+            )
             matrix = ingest.as_matrix(part.X)
             yield self.query.ask(Block(matrix, self.x, rows.offset, datafit, Workers()))
 
