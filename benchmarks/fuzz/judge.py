@@ -1,12 +1,14 @@
 """Tries to refute a claim with NumPy and SciPy alone, sharing no code with the solver."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from benchmarks.fuzz.exact import EPS, Exact
 from benchmarks.fuzz.losses import Long
 from benchmarks.fuzz.newton import descend, minimise_model
+from benchmarks.fuzz.problem import HUGE
 
 
 @dataclass
@@ -53,20 +55,33 @@ def _coordinate_moves(f, v):
                 yield trial
 
 
-def _rivals(f, claim, enough):
-    problem, v = f.problem, claim.v
-    if problem.penalty == "mcp":
-        return list(_coordinate_moves(f, v))
-    if problem.loss == "hinge":
-        return _hinge(f, claim.duals)
-    found = [descend(f, v, enough)]
-    # A huge cell's row can hide a valley from Newton steps, though it does not close it.
-    rows = problem.outlying if problem.loss not in ("squared", "huber", "gamma") else ()
-    for without in [rows] * (len(rows) > 0) + [(row,) for row in rows] * (len(rows) > 1):
-        start = descend(Exact(problem, without), found[0], enough, steps=8)
-        if f.value(start) < f.value(v) + abs(f.value(v)):
-            found.append(descend(f, start, enough))
-    return found
+def _easier(f, v):
+    """Nearby problems, whose answers may lie past what stops Newton steps on f."""
+    problem = f.problem
+    if (f.norms(v) == 0).any() and problem.root is None:
+        yield Exact(replace(problem, penalty="ridge", strength=1e-3 * problem.strength))
+    # A huge cell either does no harm, or pins its column's coefficient near zero.
+    rows = problem.outlying if problem.loss != "squared" else ()
+    for count in range(len(rows) + bool(rows)):
+        for pinning in itertools.combinations(rows, count):
+            easier = Exact(problem, without=rows)
+            pinned = (np.abs(f.A[np.isin(f.rows, pinning)]) >= HUGE).any(axis=0)
+            easier.lower, easier.upper = np.where(pinned, v, f.lower), np.where(pinned, v, f.upper)
+            yield easier
+
+
+def best_rival(f, claim, enough):
+    """The lowest point that can be found, to within about `enough`."""
+    if f.problem.penalty == "mcp":
+        return min(_coordinate_moves(f, claim.v), key=f.value)
+    if f.problem.loss == "hinge":
+        return min(_hinge(f, claim.duals), key=f.value)
+    best = descend(f, claim.v, enough)
+    for easier in _easier(f, best):
+        start = descend(easier, best, enough, steps=6)
+        if f.value(start) < f.value(best) + 10 * abs(f.value(best)):
+            best = min(best, descend(f, start, enough, steps=12), key=f.value)
+    return best
 
 
 def _below_rank(f, v, rival):
@@ -102,8 +117,7 @@ def refute(f, claim, has_minimiser):
     if not np.isfinite(value):
         return ("wrong value", f"f is {value}") if success or np.isfinite(gap) else None
     allowed = problem.tol * abs(value) if success else np.inf
-    rivals = _rivals(f, claim, 1e-4 * min(gap, allowed, abs(value)))
-    rival = min(rivals, key=f.value) if len(rivals) > 1 else rivals[0]
+    rival = best_rival(f, claim, 1e-4 * min(gap, allowed, abs(value)))
     # A float64 cannot be nearer to f than its last place.
     fun, last = (value, 0.0) if claim.fun is None else (claim.fun, EPS * abs(value))
     *parts, doubt = f.measure(rival)

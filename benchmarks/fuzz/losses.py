@@ -90,6 +90,8 @@ class Rows:
     def model(self, z, A):
         """The slopes in z, and a root of the Hessian along A's columns."""
         slope, bend = self.derivatives(z)
+        if self.name == "huber":  # A little curvature on the straight parts gives steps a length.
+            bend = np.where(bend > 0, bend, 1e-3 * slope / (z - self.y))
         return slope, np.sqrt(bend).astype(float)[:, None] * A
 
     def least(self):

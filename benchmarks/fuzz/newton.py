@@ -102,7 +102,7 @@ def _search(f, v, value, target, enough):
     if abs(least - value) <= enough:
         return least, best
     factor = 4.0 if least < value else 0.2
-    for power in range(1, 20):
+    for power in range(1, 50):
         trial = np.clip(v + factor**power * (target - v), f.lower, f.upper)
         found = f.value(trial)
         if found >= least and least < value:

@@ -20,6 +20,7 @@ LOSSES = {
 }
 REGRESSION = ("squared", "huber", "expectile")
 COX = ("efron", "breslow")
+HUGE = 1e4  # The least size of an outlying cell.
 
 
 @dataclass
