@@ -48,8 +48,8 @@ def test_no_claim_is_false_and_well_posed_problems_converge():
 def test_hard_cases(seed, interpreted):
     problem = plain(seed)
     found = verdict(problem, seconds=120)
-    expected = ["converged", "out of budget"] if problem.method else ["converged"]
-    assert found.outcome in expected, found.note
+    right = "no minimiser" if found.has_minimiser is False else "converged"
+    assert found.outcome == right or (problem.method and found.outcome == "out of budget"), found
 
 
 def model(X, y, loss="squared", **changes):

@@ -42,11 +42,11 @@ def _coordinate_moves(f, v):
     """Short moves along single coordinates, since with MCP the promise is only local."""
     strength, u = f.problem.strength, v * f.spread
     slope, bend = f.loss.derivatives(f.predictions(v))
-    slopes = slope @ f.long + np.sign(u) * np.maximum(strength - np.abs(u) / 3, 0) * f.spread
+    tilt = np.sign(u) * np.maximum(strength - np.abs(u) / 3, 0) * f.spread
     # A huge cell's curvature would shorten the step to nothing.
     clean = ~np.isin(f.rows, f.problem.outlying)
-    for kept in [bend] if clean.all() else [bend, bend * clean]:
-        bends = np.maximum(kept @ f.A**2, 1e-300)
+    for kept in [clean] if clean.all() else [clean, True]:
+        slopes, bends = (slope * kept) @ f.long + tilt, np.maximum((bend * kept) @ f.A**2, 1e-300)
         pulls = np.sign(slopes) * np.maximum(np.abs(slopes) - (v == 0) * strength * f.spread, 0)
         for j in np.argsort(-(pulls**2) / bends)[:3]:
             for share in (1e-3, 1e-5, 1e-7):
@@ -58,8 +58,9 @@ def _coordinate_moves(f, v):
 def _easier(f, v):
     """Nearby problems, whose answers may lie past what stops Newton steps on f."""
     problem = f.problem
-    if (f.norms(v) == 0).any() and problem.root is None:
-        yield Exact(replace(problem, penalty="ridge", strength=1e-3 * problem.strength))
+    if len(f.groups) and problem.root is None:  # Steps are short near a norm's kink.
+        problem = replace(problem, penalty="ridge", strength=1e-3 * problem.strength)
+        yield Exact(problem)
     # A huge cell either does no harm, or pins its column's coefficient near zero.
     rows = problem.outlying if problem.loss != "squared" else ()
     for count in range(len(rows) + bool(rows)):
@@ -79,8 +80,8 @@ def best_rival(f, claim, enough):
     best = descend(f, claim.v, enough)
     for easier in _easier(f, best):
         start = descend(easier, best, enough, steps=6)
-        if f.value(start) < f.value(best) + 10 * abs(f.value(best)):
-            best = min(best, descend(f, start, enough, steps=12), key=f.value)
+        if np.isfinite(f.value(start)):
+            best = min(best, descend(f, start, enough, steps=20), key=f.value)
     return best
 
 
