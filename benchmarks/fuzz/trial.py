@@ -58,7 +58,7 @@ def _function(f):
         return np.errstate(all="ignore")(method)
 
     return cd.Function(
-        quietly(lambda x: float(f.smooth(x))),
+        quietly(lambda x: float(f.measure(x)[0])),
         len(f.l1),
         gradient=quietly(lambda x: f.model(x)[0].astype(float)),
         convex=True,
