@@ -1,12 +1,14 @@
 """Tries to refute a claim with NumPy and SciPy alone, sharing no code with the solver."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from benchmarks.fuzz.exact import EPS, Exact
 from benchmarks.fuzz.losses import Long
 from benchmarks.fuzz.newton import descend, minimise_model
+from benchmarks.fuzz.problem import HUGE
 
 
 @dataclass
@@ -40,11 +42,11 @@ def _coordinate_moves(f, v):
     """Short moves along single coordinates, since with MCP the promise is only local."""
     strength, u = f.problem.strength, v * f.spread
     slope, bend = f.loss.derivatives(f.predictions(v))
-    slopes = slope @ f.long + np.sign(u) * np.maximum(strength - np.abs(u) / 3, 0) * f.spread
+    tilt = np.sign(u) * np.maximum(strength - np.abs(u) / 3, 0) * f.spread
     # A huge cell's curvature would shorten the step to nothing.
     clean = ~np.isin(f.rows, f.problem.outlying)
-    for kept in [bend] if clean.all() else [bend, bend * clean]:
-        bends = np.maximum(kept @ f.A**2, 1e-300)
+    for kept in [clean] if clean.all() else [clean, True]:
+        slopes, bends = (slope * kept) @ f.long + tilt, np.maximum((bend * kept) @ f.A**2, 1e-300)
         pulls = np.sign(slopes) * np.maximum(np.abs(slopes) - (v == 0) * strength * f.spread, 0)
         for j in np.argsort(-(pulls**2) / bends)[:3]:
             for share in (1e-3, 1e-5, 1e-7):
@@ -53,20 +55,34 @@ def _coordinate_moves(f, v):
                 yield trial
 
 
-def _rivals(f, claim, enough):
-    problem, v = f.problem, claim.v
-    if problem.penalty == "mcp":
-        return list(_coordinate_moves(f, v))
-    if problem.loss == "hinge":
-        return _hinge(f, claim.duals)
-    found = [descend(f, v, enough)]
-    # A huge cell's row can hide a valley from Newton steps, though it does not close it.
-    rows = problem.outlying if problem.loss not in ("squared", "huber", "gamma") else ()
-    for without in [rows] * (len(rows) > 0) + [(row,) for row in rows] * (len(rows) > 1):
-        start = descend(Exact(problem, without), found[0], enough, steps=8)
-        if f.value(start) < f.value(v) + abs(f.value(v)):
-            found.append(descend(f, start, enough))
-    return found
+def _easier(f, v):
+    """Nearby problems, whose answers may lie past what stops Newton steps on f."""
+    problem = f.problem
+    if len(f.groups) and problem.root is None:  # Steps are short near a norm's kink.
+        problem = replace(problem, penalty="ridge", strength=1e-3 * problem.strength)
+        yield Exact(problem)
+    # A huge cell either does no harm, or pins its column's coefficient near zero.
+    rows = problem.outlying if problem.loss != "squared" else ()
+    for count in range(len(rows) + bool(rows)):
+        for pinning in itertools.combinations(rows, count):
+            easier = Exact(problem, without=rows)
+            pinned = (np.abs(f.A[np.isin(f.rows, pinning)]) >= HUGE).any(axis=0)
+            easier.lower, easier.upper = np.where(pinned, v, f.lower), np.where(pinned, v, f.upper)
+            yield easier
+
+
+def best_rival(f, claim, enough):
+    """The lowest point that can be found, to within about `enough`."""
+    if f.problem.penalty == "mcp":
+        return min(_coordinate_moves(f, claim.v), key=f.value)
+    if f.problem.loss == "hinge":
+        return min(_hinge(f, claim.duals), key=f.value)
+    best = descend(f, claim.v, enough)
+    for easier in _easier(f, best):
+        start = descend(easier, best, enough, steps=6)
+        if np.isfinite(f.value(start)):
+            best = min(best, descend(f, start, enough, steps=20), key=f.value)
+    return best
 
 
 def _below_rank(f, v, rival):
@@ -102,8 +118,7 @@ def refute(f, claim, has_minimiser):
     if not np.isfinite(value):
         return ("wrong value", f"f is {value}") if success or np.isfinite(gap) else None
     allowed = problem.tol * abs(value) if success else np.inf
-    rivals = _rivals(f, claim, 1e-4 * min(gap, allowed, abs(value)))
-    rival = min(rivals, key=f.value) if len(rivals) > 1 else rivals[0]
+    rival = best_rival(f, claim, 1e-4 * min(gap, allowed, abs(value)))
     # A float64 cannot be nearer to f than its last place.
     fun, last = (value, 0.0) if claim.fun is None else (claim.fun, EPS * abs(value))
     *parts, doubt = f.measure(rival)
