@@ -32,8 +32,8 @@ class Solver:
     null: Array
     """Columns that span the null space. Each is 1 at its entry of `dependent`."""
     dependent: Array
-    flattest: Array | None = None
-    """The direction of least curvature outside the null space, if it is very flat."""
+    valleys: Array
+    """K-orthonormal columns that span the other directions of little curvature, flattest last."""
     converged: bool = True
 
     def solve(self, r: Array) -> Array:
@@ -54,7 +54,7 @@ class Factorization(Solver):
         self, gram: Any, scale: Array, basis: Array, clear: Product, largest: float
     ) -> None:
         self.scale, self._basis, self._clear, self.largest = scale, basis, clear, largest
-        self._extra = np.empty((len(scale), 0))
+        self.valleys = np.empty((len(scale), 0))
         self.dependent = np.setdiff1d(np.arange(len(scale)), basis, assume_unique=True)
         self.null = np.zeros((len(scale), len(self.dependent)))
         if len(self.dependent):
@@ -69,15 +69,15 @@ class Factorization(Solver):
         return d
 
     def solve(self, r: Array) -> Array:
-        return self._first(r) + self._extra @ (self._extra.T @ r)  # type: ignore[no-any-return]
+        return self._first(r) + self.valleys @ (self.valleys.T @ r)  # type: ignore[no-any-return]
 
     def norm(self, r: Array) -> float:
-        return math.sqrt(abs(r @ self._first(r)) + float(np.square(r @ self._extra).sum()))
+        return math.sqrt(abs(r @ self._first(r)) + float(np.square(r @ self.valleys).sum()))
 
     def norm_within(self, errors: Array) -> float:
         """A bound on `norm` of any vector whose entries are no larger than these."""
         clear = self.largest * np.linalg.norm((errors / self.scale)[self._basis])
-        return float(clear + np.linalg.norm(errors @ np.abs(self._extra)))
+        return float(clear + np.linalg.norm(errors @ np.abs(self.valleys)))
 
     def resolve(self, times: Product, noise: Array) -> None:
         """Take out of the null space each direction v whose curvature exceeds Σ noise·v²."""
@@ -95,9 +95,7 @@ class Factorization(Solver):
             new, rest = np.split(order, [len(inverse)])
             extra = V[:, new] / level[new] @ inverse
             self.null = V[:, rest] - extra @ beside * level[rest]
-            self.dependent, self._extra = self.dependent[rest], np.hstack([self._extra, extra])
-            if len(new):
-                self.flattest = extra[:, -1]
+            self.dependent, self.valleys = self.dependent[rest], np.hstack([self.valleys, extra])
 
 
 class ConjugateGradients(Solver):
@@ -106,6 +104,7 @@ class ConjugateGradients(Solver):
     def __init__(self, times: Product, diagonal: Array, slack: Array, *, rough: bool) -> None:
         self.times, self.scale = times, np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
         self.null, self.dependent = np.empty((len(diagonal), 0)), np.arange(0)
+        self.valleys = self.null
         self._floor, self._share = np.linalg.norm(slack / self.scale), 1e-3 if rough else 1e-8
         self._latest: tuple[Array, Array] | None = None
 

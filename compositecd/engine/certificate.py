@@ -161,12 +161,14 @@ def examine(
             ):
                 continue  # It also rests at any smaller share.
             i = penalty.unit(u)
-            live[kept], kept, square = u, kept + 1, constant(squares, i)
+            live[kept], kept = u, kept + 1
             here, slope, fall = peek(x, i), peek(gradient, i), 0.0
-            error = noise * math.sqrt(square)
+            error = noise * math.sqrt(constant(squares, i))
             for side in range(2 if error > 0.0 else 1):
                 end = _displaced(slope, error if side == 0 else -error)
-                own, limit = _fall(penalty, here, end, share, modulus * square, height, i)
+                own, limit = _fall(
+                    penalty, here, end, share, modulus * _least(squares, i), height, i
+                )
                 fall, share = max(fall, own), share * limit
             gap += fall
         count = kept
@@ -184,6 +186,15 @@ def extent(x: Array, squares: Array, curvature: float) -> float:
     for i in range(len(x)):
         total += abs(x[i]) * math.sqrt(curvature * squares[i])
     return total
+
+
+def _least(squares: Array, i: Index) -> float:
+    if isinstance(i, np.ndarray):
+        least = math.inf
+        for each in i:
+            least = min(least, squares[each])
+        return least
+    return squares[i]  # type: ignore[no-any-return]
 
 
 def _displaced(slope: Values, error: float) -> Values:

@@ -63,10 +63,10 @@ class Refinement:
         idle, closest = 0, math.inf
         for _ in range(_MOST_GROUP_STEPS if problem.penalty.grouped else _MOST_STEPS):
             newton = correct(problem, self.now.taylor, tol)
-            if idle and not newton.admitted and not self.now.taylor.can_fall():
+            if idle and problem.oracle.recedes and not self.now.taylor.can_fall():
                 # A row with an outlying cell can be held just where its loss turns flat.
                 held = self._at(self.now.taylor.point, curved=True)
-                if (other := correct(problem, held.taylor, tol)).admitted or idle % 2:
+                if self._is_accurate(other := correct(problem, held.taylor, tol), tol) or idle % 2:
                     self.now, newton = held, other
             found = self.found = newton.certificate
             monitor.record(found.fun, found.distance(tol))
@@ -84,7 +84,7 @@ class Refinement:
             gain = before.fun - self.now.fun
             progressed = gain > 1e-3 * found.allowed(tol) or newton.decrement < 0.5 * closest
             idle, closest = 0 if progressed else idle + 1, min(closest, newton.decrement)
-            if (self.now is before and (newton.admitted or idle > 2)) or idle > (
+            if (self.now is before and idle > 2) or idle > (
                 _PATIENCE if newton.admitted and newton.decrement < math.inf else _SATURATING
             ):
                 break
@@ -147,9 +147,9 @@ class Refinement:
         if rough and stationary and gain <= (allowed := found.allowed(tol)):
             if self._resolves(allowed) and self._has_minimiser(newton):
                 return attrs.evolve(found, estimate=max(gain, 0.0), corrected=True)
-        flattest = newton.system.solver.flattest
-        if flattest is not None:
-            flattest = self._spread(newton.system.active, flattest * newton.system.solver.scale)
+        solver, flattest = newton.system.solver, None
+        if solver.valleys.size:
+            flattest = self._spread(newton.system.active, solver.valleys[:, -1] * solver.scale)
         raise Stop(Status.STALLED, cause(problem, found, flattest))
 
     def _spread(self, active: ActiveSet, values: Array) -> Array:
@@ -181,12 +181,13 @@ class Refinement:
         )
         active = system.active.joined(active[~np.isin(active.some, system.active.some)])
         if len(active) > len(system.active) or not unheld[active.some].all():
-            if system.direct and not len(system.solver.dependent):
+            if system.direct and not system.solver.null.size + system.solver.valleys.size:
                 if len(active) == len(system.active):
                     return True
             system = NewtonSystem(taylor, active[unheld[active.some]])
         solver, some = system.solver, system.active.some
-        null, blur = solver.null, 1.0 / solver.scale
+        # In a valley, the rounding of other terms can hide one that is running off.
+        null, blur = np.hstack([solver.null, solver.valleys]), 1.0 / solver.scale
         if not system.direct:
             probe = np.random.default_rng(0).standard_normal(len(some)) / solver.scale
             null = np.column_stack([probe, taylor.point[some]])
@@ -230,14 +231,25 @@ class Refinement:
         end, ray = self._minimise_model(newton.system, newton.step)
         trial = now
         if (end != x).any():
+            # So near the end, slopes are mostly rounding too, and only a whole step can be trusted.
+            if newton.decrement < 1e-3 * self._noise() and now.taylor.exact:
+                for share in (1.0,) if newton.admitted else (4.0, 1.0)[self.monitor.nit % 2 :]:
+                    trial = self._placed(
+                        active, end if share == 1.0 else active.moved(x, end - x, share)
+                    )
+                    if trial.fun <= now.fun + self._noise():
+                        yield trial
             whole = newton.admitted and now.taylor.exact
             trial = self._search(active, end - x, end, math.inf if whole else self._negligible())
+            if 100 * max(now.fun - trial.fun, self._noise()) < newton.decrement:
+                # Some term blocks the step. Go to where the next model will see its curvature.
+                trial = self._search(active, end - x, end, 0.0)
         if active.blocks is not None and not now.fun - trial.fun > 0.1 * newton.decrement:
             # Near zero, a norm is far from its second-order model.
             system = NewtonSystem(now.taylor, active.majorised(), newton.system.gram)
             end, _ = self._minimise_model(system, -system.solver.solve(system.slopes))
             other = self._search(system.active, end - x, end, self._negligible())
-            trial = other if other.fun < trial.fun else trial
+            trial = other if other.fun < trial.fun - self._noise() else trial
         if ray is None:
             yield trial
         else:  # It must go on until it meets some curvature, however little that gains.
@@ -250,8 +262,6 @@ class Refinement:
                 raise Stop(Status.NO_MINIMISER, reason)
         yield self._proximal_step()
         yield self._extrapolated()
-        if (end != x).any():  # To where a term that blocks the step begins to curve.
-            yield self._search(active, end - x, end, 0.0)
 
     def _placed(self, active: ActiveSet, values: Array) -> _Trial:
         point = self.now.taylor.point.copy()
@@ -294,6 +304,7 @@ class Refinement:
         """A line search, which lands on `end` with a whole step. See `_line_search` for `enough`."""
         now, noise = self.now, self._noise()
         x, curvature = now.taylor.point[active.some], float(move @ active.times(move))
+        whole_move = self._spread(active, move)
         farthest = max(active.reach(x, move).min(initial=_LONGEST), float(end is not None))
 
         def attempt(share: float) -> tuple[_Trial, float]:
@@ -302,12 +313,17 @@ class Refinement:
             trial = self._placed(active, end if whole else active.moved(x, move, share))
             if not trial.fun <= now.fun + noise:
                 return now, math.inf
-            slope = float(trial.taylor.gradient[active.some] @ move)
-            if active.blocks is None:
-                return trial, slope + float(active.slopes @ move) + share * curvature
-            before = self._spread(active, -1e-4 * share * move) + trial.taylor.point
-            climb = trial.fun - trial.taylor.value - self.problem.penalty.total(before)
-            return trial, slope + (climb / (1e-4 * share) if abs(climb) < math.inf else 0.0)
+            climb = float(active.slopes @ move) + share * curvature
+            if active.blocks is not None:  # Far from x, a group is not like its model.
+                back = 1e-4 * share
+                h = self.problem.penalty.total(trial.taylor.point)
+                rise = h - self.problem.penalty.total(trial.taylor.point - back * whole_move)
+                climb = (
+                    rise / back
+                    if 1e3 * EPSILON * abs(h) < abs(rise - back * climb) < math.inf
+                    else climb
+                )
+            return trial, float(trial.taylor.gradient[active.some] @ move) + climb
 
         first = float((now.taylor.gradient[active.some] + active.slopes) @ move)
         return _line_search(attempt, now, first, farthest, enough)

@@ -10,6 +10,7 @@ import numpy as np
 from compositecd.arrays import Array
 from compositecd.smooth.taylor.base import Taylor
 
+_SAMPLE = 200  # Rows for each direction, which usually rule all of them out.
 _NEGLIGIBLE = (0.0, 1e-12, 1e-6, 1e-2)  # Shares of a direction's largest entry, to try without.
 
 
@@ -54,7 +55,12 @@ def in_null_space(
     margins /= np.abs(margins).max(axis=1, keepdims=True)
     signed = np.vstack([null[falling[some] > 0], -null[rising[some] > 0]])
     signed = signed[signed.any(axis=1)]
-    found = _most_separating(margins, signed / np.abs(signed).max(axis=1, keepdims=True))
+    signed /= np.abs(signed).max(axis=1, keepdims=True)
+    sample = margins[:: len(margins) // (_SAMPLE * len(units)) + 1]
+    if len(sample) < len(margins) and np.linalg.matrix_rank(sample) == np.count_nonzero(units):
+        if _most_separating(sample, signed) is None:
+            return
+    found = _most_separating(margins, signed)
     if found is not None:
         direction = np.zeros(len(taylor.point))
         direction[some] = null @ found
