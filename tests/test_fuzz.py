@@ -130,6 +130,12 @@ def test_the_judge_knows_whether_there_is_a_minimiser():
         assert fault(f, np.zeros(2), status=str(cd.Status.DIVERGED)) == "false status"
 
 
+def test_a_bound_does_not_hide_a_separation_of_timestamps():
+    X, y = 1.7e9 + np.arange(30.0)[:, None], 1.0 * (np.arange(30) < 17)
+    assert has_minimiser(model(X, y, "logistic", intercept=True, upper=np.ones(1))) is False
+    assert has_minimiser(model(X, y, "logistic", intercept=True, lower=-np.ones(1)))
+
+
 def test_products_survive_cancellation():
     rng = np.random.default_rng(0)
     A = 1.7e9 + rng.random((5, 3))

@@ -8,29 +8,11 @@ import collections
 import contextlib
 import multiprocessing
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 
-from threadpoolctl import threadpool_limits
-
 from benchmarks.fuzz.kinds import KINDS, draw
-from benchmarks.fuzz.trial import FAULTS, verdict
-
-
-def _one_thread():
-    threadpool_limits(1)
-
-
-def _run(seed):
-    start = time.perf_counter()
-    problem = draw(seed)
-    try:
-        found = verdict(problem)
-    except Exception as error:
-        error.add_note(f"The judge failed on seed {seed}.")
-        raise
-    judging = time.perf_counter() - start - found.solving
-    return seed, problem.kind, bool(problem.method), str(problem), found, judging
+from benchmarks.fuzz.trial import FAULTS
+from benchmarks.fuzz.worker import one_thread, run
 
 
 def _options():
@@ -64,15 +46,15 @@ def main():
     if options.kinds:
         seeds = [seed for seed in seeds if draw(seed).kind in options.kinds]
     tally, kinds = collections.Counter(), collections.defaultdict(collections.Counter)
-    _one_thread()
+    one_thread()
     with contextlib.ExitStack() as stack:
-        runs = map(_run, seeds)
+        runs = map(run, seeds)
         if options.jobs > 1:
             pool = ProcessPoolExecutor(
-                options.jobs, multiprocessing.get_context("spawn"), _one_thread
+                options.jobs, multiprocessing.get_context("spawn"), one_thread
             )
             stack.callback(pool.shutdown, cancel_futures=True)
-            runs = pool.map(_run, seeds, chunksize=25)
+            runs = pool.map(run, seeds, chunksize=25)
         for seed, kind, named, label, found, judging in runs:
             posed, fault = bool(found.has_minimiser) and not named, found.outcome in FAULTS
             converged = found.outcome == "converged"

@@ -21,13 +21,18 @@ def _overlap(gaining, level, sides):
         return True
     rows = _scaled(np.vstack([gaining, level, -level]))
     rows = rows / np.maximum(np.linalg.norm(rows, axis=0), 1e-300)
-    data, rows = len(rows), np.vstack([rows, np.diag(sides)[sides != 0]])
-    basis, values, axes = np.linalg.svd(rows, full_matrices=False)
+    data, walls = len(rows), np.diag(sides)[sides != 0]
+    basis, values, axes = np.linalg.svd(np.pad(rows, [(0, len(sides)), (0, 0)]), False)
     cut = EPS * max(rows.shape[1], min(data, 200)) * values[0]
     if ((values > 8 * EPS * values[0]) & (values < 2 * cut)).any():
         return None
     on = values > cut
-    basis, blur = basis[:, on], EPS * values[0] / values[on][-1]
+    blur = EPS * values[0] / values[on][-1]
+    # In these axes the data's columns are orthonormal, so collinearity hides no direction.
+    axes = axes / np.maximum(values, values[on][-1])[:, None]
+    turned = walls @ axes.T
+    turned /= np.linalg.norm(turned, axis=1, keepdims=True)
+    basis, rows = np.vstack([basis[:data] * on, turned]), np.vstack([rows, walls])
     # Either positive multiples of the rows cancel, or what is left of them is such a d.
     pull = basis[: len(gaining)].sum(axis=0)
     try:
@@ -37,7 +42,7 @@ def _overlap(gaining, level, sides):
     left = pull + extra @ basis
     if np.linalg.norm(left) < 1e-6:
         return True if blur * np.linalg.norm(extra + 1) < 0.1 else None
-    d = (left / values[on]) @ axes[on]
+    d = left @ axes
     d[np.abs(d) < 1e-12 * np.abs(d).max()] = 0
     gains, sizes = rows @ d, np.abs(rows) @ np.abs(d)
     slack = np.minimum(1e-12 * sizes, 1e-7 * gains.max())
