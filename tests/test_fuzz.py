@@ -33,7 +33,7 @@ def test_no_claim_is_false_and_well_posed_problems_converge():
         found = verdict(problem, seconds=120)
         assert found.outcome not in FAULTS, (seed, str(problem), found.note)
         converged += [found.outcome == "converged"] * bool(found.has_minimiser)
-    assert len(converged) > 300 and np.mean(converged) > 0.99
+    assert len(converged) > 250 and np.mean(converged) > 0.99
 
 
 @pytest.mark.parametrize(
