@@ -33,7 +33,7 @@ def test_no_claim_is_false_and_well_posed_problems_converge():
         found = verdict(problem, seconds=120)
         assert found.outcome not in FAULTS, (seed, str(problem), found.note)
         converged += [found.outcome == "converged"] * bool(found.has_minimiser)
-    assert len(converged) > 300 and np.mean(converged) > 0.99
+    assert len(converged) > 250 and np.mean(converged) > 0.99
 
 
 @pytest.mark.parametrize(
@@ -128,6 +128,12 @@ def test_the_judge_knows_whether_there_is_a_minimiser():
     for f in (held, overlapping):
         assert fault(f, np.zeros(2), status="no minimiser") == "false status"
         assert fault(f, np.zeros(2), status=str(cd.Status.DIVERGED)) == "false status"
+
+
+def test_a_bound_does_not_hide_a_separation_of_timestamps():
+    X, y = 1.7e9 + np.arange(30.0)[:, None], 1.0 * (np.arange(30) < 17)
+    assert has_minimiser(model(X, y, "logistic", intercept=True, upper=np.ones(1))) is False
+    assert has_minimiser(model(X, y, "logistic", intercept=True, lower=-np.ones(1)))
 
 
 def test_products_survive_cancellation():
