@@ -168,6 +168,7 @@ def plain(problem: Problem, taylor: Taylor, tol: float) -> tuple[Certificate, fl
         -1.0, 0.0, 0.0, 0.0, 0.0, np.empty(len(x), int),
     )  # fmt: skip
     error = taylor.error + (16 + math.sqrt(len(x))) * EPSILON * abs(h)
+    error += 0.0 if oracle.scale is None else oracle.moment_error * abs(h)
     # An imbalance of 1 leaves it to the Newton step to show that the intercepts stay finite.
     at = Measurement(
         oracle.centred(x),

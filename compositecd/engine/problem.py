@@ -181,6 +181,7 @@ class Problem:
         if precision:  # The errors in `fun`, in z, and in the x that `decode` gives.
             blur = 2 * (precision + oracle.decoding_error) * (reach + oracle.fixed_extent)
             gap += precision * (size + abs(h) + reach * spread) + blur * blur
+            gap += 0.0 if oracle.scale is None else oracle.moment_error * abs(h)
         least = self.least_gap(value, h, reach)
         scale = min(abs(fun), height + abs(h))
         # With no share of the gradient, the gap says nothing of where to go.

@@ -81,6 +81,8 @@ class Oracle:
     """The bounds outside which g may be undefined."""
     precision: float = summing_error()
     """The error of a measured sum, as a share of the sizes of its terms."""
+    moment_error: float = 0.0
+    """Likewise for the columns' variances and covariances, on which `scale` rests."""
     decoding_error: float = 0.0
     """Likewise, what `decode` changes the predictions by."""
     fixed_extent: float = 0.0

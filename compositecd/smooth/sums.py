@@ -35,7 +35,7 @@ class SumOracle(Oracle):
         self.floor = sum(w * term.floor for w, term in terms)
         self.caveat = "; ".join(term.caveat for term in self.terms if term.caveat)
         self.precision = max(term.precision for term in self.terms)
-        self.decoding_error = leader.decoding_error
+        self.moment_error, self.decoding_error = leader.moment_error, leader.decoding_error
         self.cancels = any(term.cancels for term in self.terms)
         self.recedes = self.convex and any(term.recedes for term in self.terms)
         self._scale = math.nan

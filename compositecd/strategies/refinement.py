@@ -186,8 +186,10 @@ class Refinement:
                     return True
             system = NewtonSystem(taylor, active[unheld[active.some]])
         solver, some = system.solver, system.active.some
-        # In a valley, the rounding of other terms can hide one that is running off.
-        null, blur = np.hstack([solver.null, solver.valleys]), 1.0 / solver.scale
+        null, blur = solver.null, 1.0 / solver.scale
+        if solver.valleys.size:  # There, the other terms' rounding can hide one that runs off.
+            flat = np.hstack([null, solver.valleys])
+            self._refuse(list(recession.in_null_space(taylor, some, flat, blur, *rates)))
         if not system.direct:
             probe = np.random.default_rng(0).standard_normal(len(some)) / solver.scale
             null = np.column_stack([probe, taylor.point[some]])

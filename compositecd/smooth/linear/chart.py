@@ -38,6 +38,7 @@ class TableOracle(Oracle):
         # Sparse and batched products are centred afterwards, so far as that cancels few digits.
         cancelled = min(table.eccentricity, 9.0 if table.design.matrix.dense else 101.0)
         self.precision = cancelled * summing_error(*data.X.shape)
+        self.moment_error = self.precision * (1.0 if table.design.matrix.dense else cancelled)
         self.decoding_error = summing_error() * table.eccentricity
 
     def datafit(self, z: Array, curved: bool) -> Datafit:

@@ -42,7 +42,7 @@ class Summary(QuadraticOracle):
         self.source, self.tail = source, origin.point[gram.size :]
         self.convex, self.floor = True, source.floor
         self.scale, self.names = source.scale, source.names
-        self.precision = source.precision + origin.imbalance  # Balancing scaled the gradient.
+        self.precision = source.moment_error + origin.imbalance  # Balancing scaled the gradient.
         self.decoding_error = source.decoding_error
         self.fixed_extent = math.sqrt(source.max_curvature) * float(np.abs(self.tail).sum())
         # What remains of the intercept's own error, which is rounding.

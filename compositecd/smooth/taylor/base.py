@@ -17,6 +17,7 @@ DENSE_LIMIT = 4000
 """The most coordinates whose Hessian is ever held as a dense matrix."""
 ROUNDING = 16 * EPSILON
 """The relative error of a few operations and a pairwise sum."""
+_CLEAR = 1e-7
 
 
 def rcond(*shape: int) -> float:
@@ -31,9 +32,20 @@ class Recession:
     rising: int = 0
     falling: int = 0
     flat: int = 0
+    doubt: float = 0.0
+    """The most that a term taken for flat rises, as a share of the sizes of its own terms."""
+    margin: float = 0.0
+    """Likewise, the most that a term falls."""
 
     def __add__(self, other: "Recession") -> "Recession":
-        return Recession(*map(sum, zip(attrs.astuple(self), attrs.astuple(other), strict=True)))
+        return Recession(
+            self.rising + other.rising, self.falling + other.falling, self.flat + other.flat,
+            max(self.doubt, other.doubt), max(self.margin, other.margin),
+        )  # fmt: skip
+
+    def __bool__(self) -> bool:
+        """Whether it is a direction of recession."""
+        return bool(self.falling and not self.rising and self.doubt <= _CLEAR * self.margin)
 
 
 class Taylor:

@@ -159,12 +159,10 @@ class Block:
     def recession(self, x: Array) -> Recession:
         dz = self._predict(x)
         margins, sizes = self._differences(dz[HIGH], dz[SIZE])
-        falling = int((margins > _LEVEL * sizes).sum())
-        rising = int((~(margins >= -_LEVEL * sizes)).sum())
-        # Beside margins that are taken for zero, one must be clear of any doubt.
-        flat = len(margins) - falling - rising
-        clear = (margins > _MOVED * sizes).any() or not flat
-        return Recession(rising, falling * bool(clear), flat)
+        shares = margins / np.where(sizes > 0, sizes, 1.0)
+        falling, rising = int((shares > _LEVEL).sum()), int((~(shares >= -_LEVEL)).sum())
+        extremes = -float(shares.min(initial=0.0)), float(shares.max(initial=0.0))
+        return Recession(rising, falling, len(shares) - falling - rising, *extremes)
 
     def margins(self, some: Array, V: Array, blur: Array) -> Array:
         found, reach = [], self._forward(some, blur[:, None], sizes=True)

@@ -56,4 +56,8 @@ class QuadraticTaylor(Taylor):
         if float(direction @ (self.Q @ direction)) > self.noise @ direction**2:
             return Recession(rising=1)
         slope, size = float(self.linear @ direction), float(np.abs(self.linear * direction).sum())
-        return Recession(int(slope > _FLAT * size), int(slope < -_FLAT * size))
+        return Recession(
+            int(slope > _FLAT * size),
+            int(slope < -_FLAT * size),
+            margin=float(slope < -_FLAT * size),
+        )

@@ -25,8 +25,7 @@ def explain(
         for share in _NEGLIGIBLE:
             large = np.where(sizes < share * np.nanmax(sizes, initial=0.0), 0.0, direction)
             if tried != (tried := int(np.count_nonzero(large))) > 0:
-                found = taylor.recession(large)
-                if found.falling and not found.rising:
+                if found := taylor.recession(large):
                     return taylor.explain(large, found)
     return None
 

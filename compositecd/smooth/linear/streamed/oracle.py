@@ -89,6 +89,7 @@ class StreamedOracle(Oracle):
         )
         self.precision = summing_error(chunks.rows, chunks.columns)
         self.precision *= min(eccentricity, 101.0) if moments.sparse else 1.0
+        self.moment_error = self.precision * (min(eccentricity, 101.0) if moments.sparse else 1.0)
         self.decoding_error = summing_error() * eccentricity
         self.recedes = self.convex and not self.quadratic
         if moments.sparse and far.any():
