@@ -109,7 +109,8 @@ def refute(f, claim, has_minimiser):
         return "false status", "default settings diverged"
     if claim.status == "no minimiser" and has_minimiser:
         return "false status", "there is a minimiser"
-    if success and has_minimiser is False:
+    # A `Function` has no rows to check, and claims only to be near its infimum.
+    if success and has_minimiser is False and f.problem.front != "function":
         return "false status", "f falls for ever along some direction"
     if not success and claim.gap is None:
         return None

@@ -77,6 +77,12 @@ class ActiveSet:
         both = ActiveSet(*map(np.concatenate, zip(own, more, strict=True)), blocks)  # type: ignore[call-arg]
         return both[np.argsort(both.some)]
 
+    def spread(self, values: Array, size: int) -> Array:
+        """A vector on all coordinates, which is zero off these."""
+        whole = np.zeros(size)
+        whole[self.some] = values
+        return whole
+
     def times(self, V: Array) -> Array:
         """h's Hessian times a vector, or each column of a matrix."""
         product: Array = (self.curvatures * V.T).T

@@ -182,7 +182,10 @@ def plain(problem: Problem, taylor: Taylor, tol: float) -> tuple[Certificate, fl
     reach = math.hypot(extent(x, taylor.diagonal.copy(), 1.0), math.sqrt(max(oracle.baseline, 0)))
     scale = min(abs(value + h), height + abs(h))
     # At g's lower bound, the scale vanishes before the error does.
-    least = max(problem.least_gap(value, h, reach), min(4 * error, tol * abs(value + h)))
+    least = max(
+        problem.least_gap(value, h, reach),
+        min(4 * error, max(tol * abs(value + h), problem.least_gap(0.0, 0.0, math.inf))),
+    )
     certificate = Certificate(at, value + h, None, residual, scale, least, rounding, worst)
     certificate.intercept = x[len(x) - oracle.intercepts :]
     return certificate, error

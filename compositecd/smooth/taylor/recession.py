@@ -38,9 +38,9 @@ def from_point(taylor: Taylor, intercepts: int, rising: Array, falling: Array) -
     return explain(taylor, [-np.sign(taylor.gradient) * alone, taylor.point], rising, falling)
 
 
-def in_null_space(
+def among(
     taylor: Taylor, some: Array, null: Array, blur: Array, rising: Array, falling: Array
-) -> Iterable[Array]:
+) -> list[Array]:
     """Likely directions of recession among the combinations of `null`, if there may be any.
 
     Those move only terms that have no curvature left, so the linear programme is small.
@@ -48,7 +48,7 @@ def in_null_space(
     margins = taylor.margins(some, null, blur)
     # A term that cannot fall has two margins, which cancel.
     if not (np.abs(margins.sum(axis=0)) > 1e-12 * np.abs(margins).sum(axis=0)).any():
-        return
+        return []
     units = np.abs(margins).max(axis=0)
     null, margins = (each / np.where(units > 0, units, 1.0) for each in (null, margins))
     margins /= np.abs(margins).max(axis=1, keepdims=True)
@@ -58,12 +58,13 @@ def in_null_space(
     sample = margins[:: len(margins) // (_SAMPLE * len(units)) + 1]
     if len(sample) < len(margins) and np.linalg.matrix_rank(sample) == np.count_nonzero(units):
         if _most_separating(sample, signed) is None:
-            return
+            return []
     found = _most_separating(margins, signed)
-    if found is not None:
-        direction = np.zeros(len(taylor.point))
-        direction[some] = null @ found
-        yield direction
+    if found is None:
+        return []
+    direction = np.zeros(len(taylor.point))
+    direction[some] = null @ found
+    return [direction]
 
 
 def _most_separating(margins: Array, signed: Array) -> Array | None:
