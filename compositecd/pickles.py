@@ -1,6 +1,6 @@
 """Keeps stored objects loadable when files move.
 
-A pickle names each class by its `__module__`, so that is set to the public module that exports it.
+A pickle names each class by its `__module__`, which is stored as the public module that has it.
 Version 0.1.0 named the files instead, and the table below keeps those paths answering.
 """
 
@@ -28,13 +28,36 @@ _FIRST_FORMAT = {
 """By package, the modules that pickles of 0.1.0 name. It never changes."""
 
 
+class _Home(str):
+    """A class's own module, where `inspect` and `typing` look, which pickles as the public one.
+
+    Protocols below 4, the default, write the text itself, as 0.1.0 did.
+    """
+
+    public: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (self.public,)
+
+
+def _rename(value: Any, public: str) -> None:
+    if not isinstance(value, type):  # A function keeps its own file and globals.
+        value.__module__ = public
+        return
+    home, line = _Home(value.__module__), vars(value).get("__firstlineno__")
+    home.public, value.__module__ = public, home
+    if line is not None:  # Python drops it when the module is set.
+        type.__setattr__(value, "__firstlineno__", line)
+
+
 def publish(package: str, *others: ModuleType) -> None:
     """Have pickles name what these modules export by them, and let old pickles find the same."""
     public: dict[str, Any] = {}
     for module in (sys.modules[package], *others):
         for name in module.__all__:
             if callable(value := getattr(module, name)):
-                public[name], value.__module__ = value, module.__name__
+                public[name] = value
+                _rename(value, module.__name__)
 
     def find(name: str) -> Any:
         if name not in public:

@@ -1,5 +1,6 @@
 """Stored objects open in later versions, wherever the files have moved."""
 
+import inspect
 import io
 import os
 import pickle
@@ -10,6 +11,7 @@ import sys
 import typing
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -115,7 +117,17 @@ def test_pickles_load_after_every_class_has_moved(tmp_path):
     assert (done.returncode, done.stdout.split()) == (0, ["converged"] * 2), done.stderr
 
 
-def test_annotations_still_resolve():
-    """`typing` looks for the names in a postponed annotation in the class's `__module__`."""
-    classes = [cd.Result, cd.Path, cd.Report, cd.L1, cd.GroupL2, cd.Huber, cd.LinearModel]
+def test_annotations_and_source_are_still_found():
+    """`typing` and `inspect` look in a class's `__module__`."""
+    classes = [cd.Result, cd.Path, cd.L1, cd.Huber, cd.Blocks, cd.Random, cd.Shuffled, cd.State]
     assert all(map(typing.get_type_hints, classes))
+    for (_, name), value in PUBLIC.items():
+        assert re.search(rf"^(class|def) {name}\b", inspect.getsource(value), re.MULTILINE)
+
+
+@pytest.mark.parametrize("protocol", range(2, pickle.HIGHEST_PROTOCOL + 1))
+@pytest.mark.parametrize("dumps", [pickle.dumps, pickle._dumps, cloudpickle.dumps])
+def test_every_pickler_stores_every_public_name(dumps, protocol):
+    data = dumps(list(PUBLIC.values()), protocol)
+    assert pickle.loads(data) == list(PUBLIC.values())
+    assert protocol < 4 or named_in(data) == PUBLIC.keys()
