@@ -91,6 +91,24 @@ def test_a_search_scores_with_the_offset_or_not_at_all():
         assert GridSearchCV(model, GRID, cv=2).fit(X, Y, offset=OFFSET).best_index_ == 1
 
 
+@pytest.mark.parametrize("scoring", [None, "neg_mean_poisson_deviance"])
+def test_a_search_that_would_score_without_the_offset_picks_nothing(scoring):
+    search = GridSearchCV(poisson(penalty=cd.L1(1.0)), GRID, cv=2, scoring=scoring)
+    with pytest.raises(ValueError, match=r"(?s)fits failed.*name it with offset_column="):
+        search.fit(X, Y, offset=OFFSET)
+    with pytest.raises(ValueError, match="offset_column="):
+        piped = {"compositeregressor__offset": OFFSET}
+        cross_val_score(make_pipeline(poisson()), X, Y, cv=2, scoring=scoring, params=piped)
+
+
+def test_a_scorer_may_find_the_offset_itself():
+    def scoring(model, table, y):
+        return model.score(table, y, offset=OFFSET[table.index])
+
+    search = GridSearchCV(poisson(penalty=cd.L1(1.0)), GRID, cv=2, scoring=scoring)
+    assert search.fit(FRAME[["a", "b"]], Y, offset=OFFSET).best_index_ == 1
+
+
 def test_several_targets_share_an_offset():
     y = X @ [[1.0, 2.0], [3.0, 4.0]] + OFFSET[:, None]
     by_column = CompositeRegressor(penalty=None, offset_column=1).fit(FRAME, y)

@@ -66,8 +66,10 @@ class CompositeRegression(Composite, Regressor):
     def _sample(
         self, X: Any, y: Any, sample_weight: Any, offset: Any = None, groups: Any = None
     ) -> Sample:
-        if self.offset_column is not None and offset is not None:
-            raise ValueError(offsets.BOTH)
+        if offset is not None:
+            if self.offset_column is not None:
+                raise ValueError(offsets.BOTH)
+            offsets.require_scored()
         sample = super()._sample(X, y, sample_weight, offset, groups)
         self._needs_offset, self._offset_position = offset is not None, None
         if self.offset_column is None:

@@ -1,6 +1,8 @@
 """A regressor's offset: a column of X, which travels with the rows, or an argument."""
 
 import numbers
+import sys
+import traceback
 from typing import Any
 
 import attrs
@@ -17,6 +19,30 @@ MISSING = (
     "rate. In a search or a pipeline, put the offset in X and name it with offset_column="
 )
 BOTH = "this model reads its offset from offset_column, so it takes no offset=: change that column"
+UNSCORED = (
+    "a model fitted with offset= needs it to be scored, and this search would not pass it on: put "
+    "the offset in X and name it with offset_column=. Or leave scoring=None, enable metadata "
+    "routing, and call set_fit_request(offset=True).set_score_request(offset=True)"
+)
+
+
+def require_scored() -> None:
+    """Refuse to fit for a scikit-learn search that gives the offset to `fit` and not to its scorer.
+
+    It turns errors in scoring into NaN and picks its first candidate, but raises if all fits fail.
+    Nothing public tells of the search. If these names change, `predict` still refuses.
+    """
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "_fit_and_score":
+            scorer, fit, score = map(frame.f_locals.get, ("scorer", "fit_params", "score_params"))
+            scorers = getattr(scorer, "_scorers", {"": scorer}).values()
+            if (
+                any(name.rpartition("__")[2] == "offset" for name in fit or ())
+                and set(score or ()) <= {"sample_weight"}
+                and any(type(each).__module__.startswith("sklearn.") for each in scorers)
+            ):
+                raise ValueError(UNSCORED)
+            return
 
 
 def position(column: Any, X: Any) -> int:
