@@ -73,6 +73,8 @@ def test_logistic_regression_agrees_with_scikit_learn(params, classes):
         pytest.skip("older versions balance classes without the rows' weights")
     y, solver = LABELS[classes], "saga" if "l1_ratio" in params else "lbfgs"
     model = ours.LogisticRegression(**params).fit(X, y, WEIGHTS)
+    if RECENT:  # It goes by l1_ratio alone, and 1.10 has no `penalty`.
+        params = {name: value for name, value in params.items() if name != "penalty"}
     peer = linear_model.LogisticRegression(**params, solver=solver, random_state=0, **EXACT)
     peer.fit(X, y, WEIGHTS)
     np.testing.assert_allclose(model.coef_, peer.coef_, atol=1e-4)

@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -136,3 +137,12 @@ def test_labels_in_another_order_are_never_matched_by_position(use):
     g = cd.LinearModel(pd.DataFrame(np.eye(3), columns=list("abc")), np.ones(3))
     with pytest.raises(ValueError, match=r"\.loc\["):
         use(g, pd.Series({"c": 1.0, "b": 2.0, "a": 3.0}))
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_columns_in_another_order_are_refused_at_predict(interpreted):
+    model = Lasso(0.01).fit(POLARS, Y)
+    with warnings.catch_warnings(action="error"):
+        assert model.score(POLARS, Y) > 0.5
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(POLARS[:, ::-1])

@@ -99,6 +99,15 @@ class LinearEstimator(BaseEstimator):
         if str in kinds:
             self.feature_names_in_ = np.fromiter(names, object, len(names))
 
+    def _check_columns(self, X: Any) -> None:
+        """Old versions of scikit-learn do not see the names of a recent Polars frame."""
+        names, known = column_names(X), getattr(self, "feature_names_in_", None)
+        named = known is not None and str in set(map(type, names or ()))
+        if not (named and names == np.asarray(known).tolist()):
+            validate_data(self, inputs.header(X), reset=False, skip_check_array=True)
+            if named:
+                raise ValueError("X's feature names should match those at fit, in the same order")
+
     def _model(self, sample: Sample, y: Array, loss: Loss) -> LinearModel:
         return LinearModel(
             sample.X, y, loss, weights=sample.weights, offset=sample.offset,
@@ -147,7 +156,7 @@ class LinearEstimator(BaseEstimator):
         """X·coef + intercept, as a vector if there is one output."""
         check_is_fitted(self, "coef_")
         X = inputs.table(self, X)
-        validate_data(self, inputs.header(X), reset=False, skip_check_array=True)
+        self._check_columns(X)
         coef = self._coefficients()
         if is_dask(X):
             z = cluster.product(X, coef)
