@@ -28,6 +28,15 @@ def norm(a: Values) -> float:
     return abs(a)  # type: ignore[no-any-return]
 
 
+def finite(values: Values) -> bool:
+    if isinstance(values, np.ndarray):
+        result = True
+        for each in values:
+            result &= abs(each) < math.inf
+        return result
+    return abs(values) < math.inf  # type: ignore[no-any-return]
+
+
 def bounded(curvature: float, x: Values, slope: Values) -> float:
     """The curvature to step by. Where g is linear, a block moves no further than 1 + ‖x‖.
 
@@ -170,25 +179,32 @@ def partition(name: str, blocks: Any, size: int) -> Partition:
 
 def indices(name: str, selection: Any, size: int) -> Array:
     """Distinct coordinates, from a slice, a mask or integers (negative ones count from the end)."""
-    if not isinstance(selection, slice):
-        if np.asarray(selection).dtype == bool:
-            positional(name, selection)
-        selection = np.atleast_1d(np.asarray(selection))
-        if selection.size == 0:
-            return np.arange(0)
-        if selection.dtype.kind not in "biu" or selection.ndim != 1:
-            raise ValueError(
-                f"{name} must be integers, a mask or a slice; for names, use X.columns.isin(names)"
-            )
-    try:
-        chosen = np.arange(size)[selection]
-    except IndexError as error:
-        raise ValueError(f"{name} does not fit {size} coordinates: {error}") from None
-    _require_distinct(name, chosen)
-    return np.ascontiguousarray(chosen)
+    if isinstance(selection, slice):
+        return np.arange(*selection.indices(size))
+    chosen = np.array(selection, ndmin=1)
+    if chosen.size == 0:
+        return np.arange(0)
+    if chosen.dtype.kind not in "biu" or chosen.ndim != 1:
+        raise ValueError(
+            f"{name} must be integers, a mask or a slice; for names, use X.columns.isin(names)"
+        )
+    if chosen.dtype == bool:
+        positional(name, selection)
+        if len(chosen) != size:
+            raise ValueError(f"{name} does not fit {size} coordinates: the mask has {len(chosen)}")
+        return np.flatnonzero(chosen)
+    ordered = np.sort(chosen)
+    for end in (int(ordered[0]), int(ordered[-1])):
+        if not -size <= end < size:
+            raise ValueError(f"{name} does not fit {size} coordinates: {end} is out of bounds")
+    chosen = chosen.astype(np.int64) % size
+    if len(chosen) > 1:
+        _require_distinct(name, chosen)
+    return chosen
 
 
 def _require_distinct(name: str, chosen: Array) -> None:
-    repeated = np.flatnonzero(np.bincount(chosen) > 1)
+    ordered = np.sort(chosen)  # Unlike a count of each, its time does not grow with x's size.
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):
         raise ValueError(f"{name} lists coordinate {repeated[0]} more than once")

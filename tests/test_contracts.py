@@ -49,6 +49,12 @@ def test_least_squares_on_a_simplex():
     assert result.fun == pytest.approx(np.mean((X @ best - Y) ** 2) / 2)
 
 
+def test_a_simplex_gets_no_nan_from_a_proof():
+    f = cd.LinearModel(1e3 * X, Y) + ShiftedSimplex(38)
+    with warnings.catch_warnings(action="ignore", category=cd.ConvergenceWarning):
+        assert cd.solve(f, max_epochs=300).x.sum() == pytest.approx(1)
+
+
 @attrs.frozen
 class Strict(cd.Penalty):
     def value(self, x, i):

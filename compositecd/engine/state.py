@@ -9,7 +9,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import EPSILON, Array, Index, Values, read_only
-from compositecd.blocks import LEAST_CONSTANT, bounded, combine, inner, take, times
+from compositecd.blocks import LEAST_CONSTANT, bounded, combine, finite, inner, take, times
 from compositecd.eigen import spectral_radius
 from compositecd.engine.random import Generator
 from compositecd.penalties.separable import NO_STEP
@@ -32,15 +32,6 @@ class OutOfRange(IndexError):
 
 class Halted(Exception):
     """An update was abandoned, because the solve is ending."""
-
-
-def _finite(values: Values) -> bool:
-    if isinstance(values, np.ndarray):
-        finite = True
-        for each in values:
-            finite &= abs(each) < math.inf
-        return finite
-    return abs(values) < math.inf  # type: ignore[no-any-return]
 
 
 @jit.record
@@ -158,7 +149,7 @@ class State(jit.Record):
                 partials[k] = self.partial(i[k])
             return partials
         self.work += 1
-        return self.smooth.partial(self.x, i)
+        return self.smooth.partial(self.x, int(i))  # Uncompiled, a block holds NumPy integers.
 
     @jit.kernel
     def lipschitz(self, i: Index) -> float:
@@ -201,7 +192,7 @@ class State(jit.Record):
     def prox(self, v: Values, step: float, i: Index) -> Values:
         """The x that minimises hᵢ(x) + ‖x − v‖²/(2·step). It is NaN unless v is finite."""
         self._check_values(i, v)
-        if not (_finite(v) & (step >= 0.0)):
+        if not (finite(v) & (step >= 0.0)):
             return times(v, math.nan)
         return self.penalty.prox(v, min(max(step, SHORTEST_STEP), LONGEST_STEP), i)
 
@@ -223,7 +214,7 @@ class State(jit.Record):
             self.writable[i] = value
             self.trail[self.changes & (TRAIL - 1)] = i
             self.changes += 1
-            self.smooth.moved(self.x, i, delta)
+            self.smooth.moved(self.x, int(i), delta)
 
     def _check_values(self, i: Index, values: Values) -> None:
         self.check(i)
@@ -242,7 +233,7 @@ class State(jit.Record):
     def change(self, i: Index, value: Values) -> float:
         """How much f would rise if xᵢ were `value`. x stays where it is."""
         self._check_values(i, value)
-        if not _finite(value):
+        if not finite(value):
             return math.inf
         old = take(self.x, i)
         total: float = self.penalty.value(value, i) - self.penalty.value(old, i)
@@ -277,7 +268,7 @@ class State(jit.Record):
         if value == self.x[i]:
             return 0.0
         self.work += 1
-        return self.smooth.change(self.x, i, value - self.x[i])
+        return self.smooth.change(self.x, int(i), value - self.x[i])
 
     @jit.kernel
     def curvature(self, i: Index) -> Values:
@@ -303,7 +294,7 @@ class State(jit.Record):
 
     def _second_partial(self, i: int, j: int) -> float:
         self.work += 1
-        second = self.smooth.curvature(self.x, i, j)
+        second = self.smooth.curvature(self.x, int(i), int(j))
         if second != second:
             old, before = self.x[i], self.partial(j)
             reach = math.sqrt(self.noise / self.estimate(i)) if self.constants[i] > 0.0 else 0.0

@@ -207,21 +207,8 @@ def pieces(penalty: Penalty, shape: tuple[int, ...]) -> Iterator[Piece]:
             waiting += term.right, term.left
         elif not isinstance(term, On):
             yield term.expand(shape), None
-        elif len(rows := _rows(term.indices, shape[0])):
+        elif len(rows := indices("the argument of .on()", term.indices, shape[0])):
             yield term.penalty.expand((len(rows), *shape[1:])), _entries(rows, math.prod(shape[1:]))
-
-
-def _rows(selection: Any, size: int) -> Array:
-    """As `indices`, whose time grows with `size`: that is left for masks and errors."""
-    if isinstance(selection, slice):
-        return np.arange(*selection.indices(size))
-    chosen = np.array(selection, ndmin=1)
-    if chosen.dtype.kind in "iu" and chosen.ndim == 1 and 0 < len(chosen) <= 64 + size // 64:
-        listed = chosen.tolist()
-        rows = [j % size for j in listed]
-        if -size <= min(listed) and max(listed) < size and len(set(rows)) == len(rows):
-            return np.array(rows)
-    return indices("the argument of .on()", selection, size)
 
 
 def _entries(rows: Array, width: int) -> Array:

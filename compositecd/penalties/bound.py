@@ -58,21 +58,27 @@ class Terms(jit.Record):
         if self.extra is not None:
             if j < self.size:
                 if self.extra.convex and l1 + l2 == 0.0:
-                    return min(max(float(self.extra.prox(v, step, j)), lower), upper)
+                    return min(max(self._extra_prox(v, step, j), lower), upper)
                 return self._prox_with_extra(v, step, j)
         x = shrink(v, step * l1)
         if l2 != 0.0:
             x /= 1.0 + step * l2
         return min(max(x, lower), upper)
 
+    def _extra_prox(self, v: float, step: float, j: int) -> float:
+        """Every call of a scalar term's prox, which need not take NaN or infinity."""
+        if not (abs(v) < math.inf) & (step < math.inf):
+            return math.nan
+        return float(self.extra.prox(v, step, j))
+
     def _prox_with_extra(self, v: float, step: float, j: int) -> float:
         l1, l2, lower, upper = self.row(j)
         centre, scaled = v, step
         if l2 != 0.0:
             centre, scaled = v / (1.0 + step * l2), step / (1.0 + step * l2)
-        above = below = float(self.extra.prox(centre - scaled * l1, scaled, j))
+        above = below = self._extra_prox(centre - scaled * l1, scaled, j)
         if l1 != 0.0:
-            below = min(float(self.extra.prox(centre + scaled * l1, scaled, j)), 0.0)
+            below = min(self._extra_prox(centre + scaled * l1, scaled, j), 0.0)
             above = max(above, 0.0)
         if above != above or below != below:
             return math.nan
@@ -94,11 +100,11 @@ class Terms(jit.Record):
             return False
         l1, _, lower, upper = self.row(j)
         if self.extra is not None:
-            if not (self.extra.value(0.0, j) == 0.0 and self.extra.prox(0.0, step, j) == 0.0):
+            if not (self.extra.value(0.0, j) == 0.0 and self._extra_prox(0.0, step, j) == 0.0):
                 return False
             if l1 != 0.0 or lower >= 0.0 or upper <= 0.0:
                 return self.prox(-step * partial, step, j) == 0.0 and lower <= 0.0 <= upper
-            return self.extra.prox(-step * partial, step, j) == 0.0  # type: ignore[no-any-return]
+            return self._extra_prox(-step * partial, step, j) == 0.0
         held_above, held_below = (-partial <= l1) | (upper == 0.0), (partial <= l1) | (lower == 0.0)
         return held_above & held_below & (lower <= 0.0) & (upper >= 0.0)
 
@@ -126,8 +132,8 @@ class Terms(jit.Record):
                 # The prox reveals both, where differences of values would be too noisy.
                 v = x - step * (partial + slope)
                 nudge = math.copysign(1e-3 * max(abs(v), abs(x)), x)
-                near = self.extra.prox(v, step, j)
-                rate = (self.extra.prox(v + nudge, step, j) - near) / nudge
+                near = self._extra_prox(v, step, j)
+                rate = (self._extra_prox(v + nudge, step, j) - near) / nudge
                 more = (1.0 / rate - 1.0) / step if rate > 1e-6 and near * x > 0.0 else math.inf
                 more = more if abs(more * step) > 1e-6 else 0.0
                 slope, bend = slope + (v - near) / step + more * (x - near), bend + more

@@ -90,15 +90,15 @@ class _Placed(jit.Part):
     convex = True
 
     def value(self, x: float, i: int) -> Any:
-        return self.term.value(x, self.position[i]) if self.position[i] >= 0 else 0.0
+        return self.term.value(x, int(self.position[i])) if self.position[i] >= 0 else 0.0
 
     def prox(self, v: float, step: float, i: int) -> Any:
-        return self.term.prox(v, step, self.position[i]) if self.position[i] >= 0 else v
+        return self.term.prox(v, step, int(self.position[i])) if self.position[i] >= 0 else v
 
     def slopes(self, x: float, i: int) -> Any:
         if self.position[i] < 0:
             return 0.0, 0.0
-        left, right = self.term.slopes(x, self.position[i])
+        left, right = self.term.slopes(x, int(self.position[i]))
         return float(left), float(right)
 
 

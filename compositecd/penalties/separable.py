@@ -13,7 +13,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, Index, Values
-from compositecd.blocks import Partition, bounded, combine, norm, peek, put, take, times
+from compositecd.blocks import Partition, bounded, combine, finite, norm, peek, put, take, times
 from compositecd.penalties.bound import GroupTerms, Terms
 
 FAR = 1e100
@@ -22,7 +22,11 @@ NO_STEP = 1e-200
 """The prox with this step is the projection onto the domain of h."""
 
 
-def _fitting(x: Array, v: Array) -> Array:
+def _checked_prox(penalty: Any, v: Array, step: float, group: int) -> Any:
+    """Every call of a group term's prox, which need not take NaN or infinity."""
+    if not (finite(v) & (step < math.inf)):
+        return times(v, math.nan)
+    x = penalty.prox(v, step, group)
     if len(x) != len(v):
         raise ValueError("a group penalty's prox must return as many entries as v has")
     return x
@@ -135,7 +139,8 @@ class Separable(_View):
         return held & (self.index[k] < terms.size)  # type: ignore[no-any-return]
 
     def holds(self, partial: float, step: float, i: int) -> bool:
-        return self.terms.holds(partial * (1.0 / self.factor), step * self.factor, self.index[i])
+        j = int(self.index[i])  # Uncompiled, a NumPy integer would make a user's 2**-i raise.
+        return self.terms.holds(partial * (1.0 / self.factor), step * self.factor, j)
 
     def is_intercept(self, i: int) -> bool:
         return self.index[i] >= self.terms.size  # type: ignore[no-any-return]
@@ -146,7 +151,7 @@ class Separable(_View):
             for k in range(len(i)):
                 total += self.value(x[k], i[k])
             return total
-        return self.factor * self.terms.value(x, self.index[i])
+        return self.factor * self.terms.value(x, int(self.index[i]))
 
     def prox(self, v: Values, step: float, i: Index) -> Values:
         if isinstance(i, np.ndarray):
@@ -154,7 +159,7 @@ class Separable(_View):
             for k in range(len(i)):
                 x[k] = self.prox(v[k], step, i[k])
             return x
-        return self.terms.prox(v, step * self.factor, self.index[i])
+        return self.terms.prox(v, step * self.factor, int(self.index[i]))
 
     def subgradient(self, x: Values, partial: Values, step: float, i: Index) -> Values:
         """The element of `partial` + ∂h(x) nearest to zero."""
@@ -167,12 +172,12 @@ class Separable(_View):
         return min(max(0.0, partial + left), partial + right)
 
     def slopes(self, x: float, i: int) -> tuple[float, float]:
-        left, right = self.terms.slopes(x, self.index[i])
+        left, right = self.terms.slopes(x, int(self.index[i]))
         return self.factor * left, self.factor * right
 
     def kink(self, x: float, side: float, i: int) -> tuple[float, float]:
         """How much h's slope rises across the end x of a `piece`, and the bound on that side."""
-        left, right = self.terms.slopes(x, self.index[i])
+        left, right = self.terms.slopes(x, int(self.index[i]))
         _, _, lower, upper = self.terms.row(self.index[i])
         rise = self.factor * (right - left) if right >= left else math.inf
         return rise, upper if side > 0.0 else lower
@@ -180,8 +185,8 @@ class Separable(_View):
     def piece(
         self, x: float, partial: float, step: float, i: int
     ) -> tuple[float, float, float, float]:
-        factor = self.factor
-        slope, bend, low, high = self.terms.piece(x, partial / factor, step * factor, self.index[i])
+        factor, j = self.factor, int(self.index[i])
+        slope, bend, low, high = self.terms.piece(x, partial / factor, step * factor, j)
         return factor * slope, factor * bend, low, high
 
     def aim(self, terms: Any, factor: float = 1.0) -> None:
@@ -247,7 +252,7 @@ class Grouped(_View):
     def _group(self, i: int) -> tuple[int, int]:
         """The group that starts at coordinate i, or −1, and the size of its unit."""
         j, starts = self.scalar.index[i], self.terms.blocks.starts
-        group = self.terms.group[j] if j < self.terms.size else -1
+        group = int(self.terms.group[j]) if j < self.terms.size else -1
         return group, starts[group + 1] - starts[group] if group >= 0 else 1
 
     def _whole_group(self, block: Array, k: int) -> tuple[int, int]:
@@ -299,16 +304,16 @@ class Grouped(_View):
     def _group_prox(self, v: Array, step: float, i: Array, group: int) -> Any:
         penalty, scaled = self.terms.penalty, step * self.scalar.factor
         if self.terms.ridge == 0.0:
-            return _fitting(penalty.prox(v, scaled, group), v)
+            return _checked_prox(penalty, v, scaled, group)
         if self.terms.ridge > 0.0:
             keep = 1.0 / (1.0 + scaled * self.terms.ridge)
-            return _fitting(penalty.prox(times(v, keep), scaled * keep, group), v)
+            return _checked_prox(penalty, times(v, keep), scaled * keep, group)
         # Dykstra's splitting. It ends at once for the usual sums, whose prox is a composition.
         dual = times(v, 0.0)
         x = self.scalar.prox(v, step, i)
         for _ in range(500):
             shifted = combine(x, 1.0, dual)
-            y = _fitting(penalty.prox(shifted, scaled, group), v)
+            y = _checked_prox(penalty, shifted, scaled, group)
             dual = combine(shifted, -1.0, y)
             x = self.scalar.prox(combine(v, -1.0, dual), step, i)
             if norm(combine(x, -1.0, y)) <= 1e-14 * norm(v):

@@ -123,6 +123,10 @@ def _within(where: Array | None, own: Any) -> Any:
 def _summed_table(size: int, pieces: Sequence[Piece]) -> Array:
     whole = [piece.table for piece, where in pieces if where is None]
     placed = [(piece.table, where) for piece, where in pieces if where is not None]
+    if not placed and max(map(len, whole), default=0) == 1:  # Plain floats are faster.
+        l1, l2, lower, upper = zip(*[rows[0].tolist() for rows in whole], strict=True)
+        if max(lower) <= min(upper):
+            return np.array([[sum(l1), sum(l2), max(lower), min(upper)]], float)
     table = _NOTHING.repeat(size if placed else max(map(len, whole), default=1), axis=0)
     for rows in whole:
         table[:, :LOWER] += rows[:, :LOWER]

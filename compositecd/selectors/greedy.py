@@ -127,7 +127,7 @@ class _Tournament(jit.Record, Irregular):
             for change in range(self.seen, state.changes):
                 moved = state.trail[change % len(state.trail)]
                 self._renew(state, moved)
-                for neighbour in state.smooth.neighbours(moved):
+                for neighbour in state.smooth.neighbours(int(moved)):
                     if neighbour != moved:
                         self._renew(state, np.int64(neighbour))
         self.seen = state.changes
