@@ -3,6 +3,8 @@
 import warnings
 
 import attrs
+import dask.array as da
+import numba
 import numpy as np
 import pytest
 
@@ -156,3 +158,57 @@ def test_an_uncompiled_rule_can_set_any_kind_of_number(number):
     with warnings.catch_warnings(action="ignore"):
         result = cd.solve(cd.Quadratic(np.eye(2), [-0.5, -1.5]), update=Jumping())
     assert list(result.x) == [0.5, 1.5]
+
+
+def test_numbas_switch_does_not_turn_the_checks_off(monkeypatch):
+    monkeypatch.setattr(numba.config, "BOUNDSCHECK", 0)
+    with pytest.raises(IndexError):
+        run(["a[k] = 0"], 0)
+    assert numba.config.BOUNDSCHECK == 0
+
+
+class Growing(cd.UpdateRule):
+    def apply(self, state, i):
+        state.n += 1
+
+
+class GrowingFirst(cd.Cyclic):
+    def start(self, state):
+        state.penalty.count += 1
+        return cd.Cyclic()
+
+
+def test_a_plug_in_cannot_assign_the_states_fields():
+    with pytest.warns(cd.CompilationWarning, match="read-only"):
+        with pytest.raises(AttributeError, match="cannot assign n"):
+            cd.solve(G, update=Growing(), max_updates=1)
+    with pytest.raises(AttributeError, match="cannot assign count"):
+        cd.solve(G, selector=GrowingFirst(), max_updates=1)
+
+
+@pytest.mark.parametrize(
+    ("base", "y"),
+    [
+        (cd.Squared, np.arange(4.0)),
+        (cd.Squared, np.eye(4)),
+        (cd.Multinomial, np.arange(4)),
+        (cd.Cox, np.ones((4, 2))),
+    ],
+)
+def test_targets_of_the_wrong_length_are_refused(base, y):
+    class Dropping(base):
+        def targets(self, y, rows):
+            return base.targets(self, y[1:], rows - 1)
+
+    with pytest.raises(ValueError, match=r"Dropping.targets returns has 3 .* 4 rows"):
+        cd.LinearModel(np.eye(4), y, Dropping())
+
+
+def test_a_chunks_targets_are_checked_too(interpreted):
+    class Padding(cd.Squared):
+        def targets(self, y, rows):
+            return np.append(y, [0.0] * (rows > 4))
+
+    y = np.arange(8.0)
+    with pytest.raises(ValueError, match=r"Padding.targets returns has 9 entries"):
+        cd.solve(cd.LinearModel(da.from_array(y[:, None]), y, Padding()))

@@ -83,12 +83,18 @@ def test_the_counterexample_is_small_and_runs():
     assert eval(str(caught.value).splitlines()[1].removeprefix("  f = ")).size == 1
 
 
+def twice(shifts):
+    return shifts * 2  # Compiled, a helper gets an array, which this scales and does not repeat.
+
+
 @attrs.frozen
-class Wrapping(cd.Selector):
+class Shifted(cd.Selector):
+    shifts: tuple = (1,)
+
     def select(self, state):
-        return (state.iteration + 2**62) * 4 // 4 % state.n
+        return (state.iteration + twice(self.shifts)[0]) % state.n
 
 
 def test_a_difference_when_compiled_is_caught():
     with pytest.raises(AssertionError, match="but interpreted"):
-        check_selector(Wrapping(), objectives=[quadratic(3, 10)[0] + cd.L1(0.1)])
+        check_selector(Shifted(), objectives=[quadratic(3, 10)[0] + cd.L1(0.1)])

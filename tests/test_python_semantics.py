@@ -112,6 +112,38 @@ def test_a_penalty_with_a_negative_power_solves_the_problem_that_was_written():
     assert cd.solve(G + Halving(), selector=cd.Cyclic()).x == pytest.approx([0, 0.5, 0.75])
 
 
+@attrs.frozen
+class HalvingGroups(cd.GroupPenalty):
+    groups: int
+
+    def value(self, x, i):
+        return 2**-i * np.abs(x).sum()
+
+    def prox(self, v, step, i):
+        return np.sign(v) * np.maximum(np.abs(v) - step * 2**-i, 0.0)
+
+
+@pytest.mark.parametrize("method", [{}, {"selector": cd.Greedy()}, {"selector": cd.Blocks(2)}])
+@pytest.mark.parametrize("h", [Halving(), Halving().on([0, 1, 2]), HalvingGroups(1)], ids=repr)
+def test_an_uncompiled_penalty_gets_pythons_integers(h, method, interpreted):
+    assert cd.solve(G + h, **method).x == pytest.approx([0, 0.5, 0.75], abs=1e-5)
+
+
+@pytest.mark.parametrize("update", [cd.Proximal(), cd.Newton()])
+def test_an_uncompiled_smooth_part_gets_pythons_integers(update, interpreted):
+    class Halves(cd.Smooth):
+        size = 3
+
+        def value(self, x):
+            return sum((x[i] - 2**-i) ** 2 for i in range(3)) / 2
+
+        def partial(self, x, i):
+            return x[i] - 2**-i
+
+    found = cd.solve(Halves(), selector=cd.Blocks(2), update=update)
+    assert found.x == pytest.approx([1, 0.5, 0.25], abs=1e-5)
+
+
 def scale_of(part):
     return 1.0 * part.s
 
@@ -270,13 +302,34 @@ def test_numbas_settings_are_part_of_the_key(setting, tmp_path, monkeypatch):
     assert len(list(tmp_path.iterdir())) == 2
 
 
-# A list compiles as an array, for which `* 2` doubles each entry and does not repeat them.
+@pytest.mark.parametrize(
+    "expression",
+    ["(p.s * 2)[1]", "len(p.s + p.s)", "(2 * p.s[1:])[0]", "1 if p.s[:1] else 2", "p.s == p.s"],
+)
+def test_a_tuple_field_does_not_get_an_arrays_arithmetic(expression):
+    function, part = eval(f"lambda p: {expression}", {"__name__": "__main__"}), Holder((0, 3))
+    with pytest.warns(cd.CompilationWarning, match="s is a list or tuple"):
+        assert compiled(function, part) == function(part)
+
+
+def test_other_uses_of_a_tuple_field_compile():
+    def read(part, x):
+        low, high = part.s
+        return 2 * part.s[1] + len(part.s), (x * part.s)[1], (np.asarray(part.s) * 2)[1], high - low
+
+    assert compiled(read, Holder((1, 3)), np.ones(2)) == (8, 3, 6, 2)
+
+
+def twice(scales):
+    return scales * 2  # Compiled, a helper gets an array, which this scales and does not repeat.
+
+
 @attrs.frozen
 class ListLoss(cd.Loss):
     scales: list
 
     def value(self, z, y):
-        return (self.scales * 2)[0] * (z - y) ** 2
+        return twice(self.scales)[0] * (z - y) ** 2
 
 
 @attrs.frozen
@@ -284,7 +337,7 @@ class ListPenalty(cd.Penalty):
     scales: list
 
     def value(self, x, i):
-        return (self.scales * 2)[0] * abs(x)
+        return twice(self.scales)[0] * abs(x)
 
 
 @attrs.frozen
@@ -293,10 +346,10 @@ class ListSmooth(cd.Smooth):
     size = 2
 
     def value(self, x):
-        return (self.scales * 2)[0] * (x[0] ** 2 + x[1] ** 2) / 2 - x[0]
+        return twice(self.scales)[0] * (x[0] ** 2 + x[1] ** 2) / 2 - x[0]
 
     def partial(self, x, i):
-        return (self.scales * 2)[0] * x[i] - (i == 0)
+        return twice(self.scales)[0] * x[i] - (i == 0)
 
 
 NETS = {

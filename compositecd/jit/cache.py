@@ -53,6 +53,7 @@ def entry_point(routine: Routine, kinds: tuple[Any, ...]) -> Callable[..., Any] 
     if numba.config.DISABLE_JIT:  # Its configuration file, or a program, can also set this.
         return None
     with global_compiler_lock, holding_interrupts():
+        numba.config.reload_config()  # Or else it would notice a new environment after the key.
         settings = [repr(getattr(numba.config, name)) for name in _SETTINGS]
         key = digest(_toolchain(), settings, routine.digest, [describe(kind) for kind in kinds])
         if key not in _loaded:

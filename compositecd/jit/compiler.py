@@ -212,8 +212,13 @@ def numba_type(kind: Any) -> Any:
 
 
 def compile_kernel(routine: Routine, arguments: tuple[Any, ...]) -> Any:
-    with interrupts.interruptible():
-        return _compile(routine, arguments, not is_builtin(routine.function), entry=True)
+    setting = numba.config.BOUNDSCHECK
+    numba.config.BOUNDSCHECK = setting or None  # 0 would override our flag. We hold Numba's lock.
+    try:
+        with interrupts.interruptible():
+            return _compile(routine, arguments, not is_builtin(routine.function), entry=True)
+    finally:
+        numba.config.BOUNDSCHECK = setting
 
 
 def _key(routine: Routine, arguments: tuple[Any, ...]) -> tuple[Routine, tuple[Any, ...], bool]:

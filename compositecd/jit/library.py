@@ -6,6 +6,7 @@ Python, where NumPy checks.
 """
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ _MOST_ARGUMENTS = dict.fromkeys(_CHECKED.split(), math.inf)
 """By name, for a function or an array's attribute. The array itself counts as an argument."""
 _MOST_ARGUMENTS |= dict.fromkeys(("average", "nan_to_num", "transpose"), 1)
 _MOST_ARGUMENTS |= dict.fromkeys(("around", "outer", "round", "take"), 2) | {"clip": 3}
+_SAME_FOR_A_LIST = (operator.is_, operator.is_not, operator.contains)
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -38,6 +40,8 @@ class RefuseUnchecked(Rewrite):
     _name = "compositecd_refuse_unchecked"
 
     def visit(self, code: Code, statement: Any) -> None:
+        if isinstance(statement, ir.SetAttr):
+            code.refuse("parts and the state are read-only: keep changing values in an array")
         if not isinstance(statement, ir.Assign):
             return
         value, kind = statement.value, code.type(statement.target)
@@ -51,8 +55,38 @@ class RefuseUnchecked(Rewrite):
             found = code.state.typingctx.find_matching_getattr_template(owner, value.attr)
             if found and _is_foreign(found["template"]):
                 code.refuse(f"{value.attr} comes from an overload, whose code cannot be tracked")
+            if _is_listed(code, value):
+                _check_list(code, statement.target, value.attr)
         elif operation == "call":
             _check_call(code, value)
+
+
+def _is_listed(code: Code, value: Any) -> bool:
+    """Whether it reads a field that holds a list or a tuple."""
+    if getattr(value, "op", None) != "getattr":
+        return False
+    return value.attr in getattr(getattr(code.type(value.value), "layout", None), "listed", ())
+
+
+def _check_list(code: Code, start: Any, field: str) -> None:
+    """It compiles as an array, so refuse what means something else for one: `* 2`, `==`, `if`."""
+    reached = [start]
+    for variable in reached:
+        for use in code.uses[variable.name]:
+            value: Any = use.value if isinstance(use, ir.Assign) else None
+            operation = getattr(value, "op", None)
+            if isinstance(value, ir.Var) or operation in ("phi", "getitem", "static_getitem"):
+                if isinstance(code.type(use.target), types.Array) and use.target not in reached:
+                    if operation in (None, "phi") or value.value == variable:
+                        reached.append(use.target)
+            elif operation in ("binop", "inplace_binop", "unary") or code.callee(value) is bool:
+                others = [each for each in value.list_vars() if each not in reached]
+                if (operation == "call" or value.fn not in _SAME_FOR_A_LIST) and not any(
+                    isinstance(code.type(each), types.Array)
+                    and not _is_listed(code, code.definition(each))
+                    for each in others
+                ):
+                    code.refuse(f"{field} is a list or tuple, and this needs an array")
 
 
 def _check_call(code: Code, call: Any) -> None:

@@ -7,16 +7,18 @@ NumPy array object, or the address of another mirror.
 import ctypes
 import dataclasses
 import functools
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 
 import attrs
 import numpy as np
 
-from compositecd.jit.source import Members, digest, fits, members, routine, source_of
+from compositecd.jit.source import Members, digest, fits, is_builtin, members, routine, source_of
 
 T = TypeVar("T")
 
+_OURS = __name__.partition(".")[0] + "."
 _WORDS = {float: ctypes.c_double, int: ctypes.c_int64, bool: ctypes.c_int64}
 DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
@@ -34,7 +36,8 @@ class Record(Part):
     """A mutable part that lives for one solve and keeps its mirror between calls.
 
     Compiled code may assign its numbers. Python may assign any field, but once the record has
-    been mirrored, only a value of the same kind.
+    been mirrored, only a value of the same kind. Users' code may assign none of a built-in
+    record's fields, because unchecked code trusts them.
     """
 
     _mirror: "Mirror | None" = None
@@ -48,6 +51,12 @@ class Record(Part):
             return getattr(self._mirror.words, name)
 
         def __setattr__(self, name, value):
+            if not sys._getframe(1).f_globals.get("__name__", "").startswith(_OURS):
+                if is_builtin(self):
+                    raise AttributeError(
+                        f"cannot assign {name}: the state is read-only, apart from state.set; "
+                        "keep your own values in a cd.scratch() array"
+                    )
             mirror = self._mirror
             if mirror is not None and name in mirror.layout.kinds:
                 if name not in self.__dict__:
@@ -79,6 +88,8 @@ class Layout:
     kinds: dict[str, Any]
     """By field: float, int, bool, an array's kind, a Layout, NoneType, or a str or Routine."""
     numbers: list[str]
+    listed: tuple[str, ...]
+    """The lists and tuples, which compiled code sees as arrays."""
     mutable: bool
     structure: Any
 
@@ -116,6 +127,7 @@ def mirror_of(part: Part) -> Mirror:
     if not mutable and (attributes := getattr(part, "__dict__", None)):
         declared = dict.fromkeys(attributes) | declared
     kinds: list[Any] = []
+    listed: tuple[str, ...] = ()
     words, owned = [], {}
     for name, annotated in declared.items():
         value = getattr(part, name)
@@ -128,13 +140,15 @@ def mirror_of(part: Part) -> Mirror:
             words.append(id(value))
             owned[name] = value
         else:
+            if kind is list or kind is tuple:
+                listed += (name,)
             kind, word, owned[name] = _field(value, annotated)
             kinds.append(kind)
             words.append(word)
     code = members(cls)
-    key = (code.digest, cls.__name__, *declared, *kinds)
+    key = (code.digest, cls.__name__, listed, *declared, *kinds)
     layout = _layouts.get(key) or _layouts.setdefault(
-        key, _layout(cls, code, dict(zip(declared, kinds, strict=True)))
+        key, _layout(cls, code, dict(zip(declared, kinds, strict=True)), listed)
     )
     if None in kinds:
         words = [word for word, kind in zip(words, kinds, strict=True) if kind is not None]
@@ -191,7 +205,7 @@ def _is_plain(entry: Any) -> bool:
     return isinstance(entry, float) or (isinstance(entry, int) and fits(entry))
 
 
-def _layout(cls: type, code: Members, fields: dict[str, Any]) -> Layout:
+def _layout(cls: type, code: Members, fields: dict[str, Any], listed: tuple[str, ...]) -> Layout:
     # A field hides the class's attribute of that name, even if compiled code cannot read it.
     visible = (
         {name: member for name, member in table.items() if name not in fields}
@@ -200,10 +214,11 @@ def _layout(cls: type, code: Members, fields: dict[str, Any]) -> Layout:
     kinds = {name: kind for name, kind in fields.items() if kind is not None}
     words = [(name, _WORDS.get(kind, ctypes.c_int64)) for name, kind in kinds.items()]
     structure: Callable[..., Any] = type("Words", (ctypes.Structure,), {"_fields_": words})
-    name = f"{cls.__name__}_{digest(code.digest, {k: describe(v) for k, v in fields.items()})}"
+    described = {field: describe(kind) for field, kind in fields.items()}
+    name = f"{cls.__name__}_{digest(code.digest, described, listed)}"
     numbers = [field for field, kind in kinds.items() if kind in _WORDS]
     mutable = issubclass(cls, Record)
-    return Layout(name, Members(code.digest, *visible), kinds, numbers, mutable, structure)
+    return Layout(name, Members(code.digest, *visible), kinds, numbers, listed, mutable, structure)
 
 
 def describe(kind: Any) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from compositecd import jit
 from compositecd.arrays import Array, numeric, read_only, require_finite, row_weights, vector
 from compositecd.matrices.frames import column_names
 from compositecd.matrices.ingest import as_table
@@ -67,15 +68,29 @@ def joins(loss: Loss) -> bool:
 
 def _targets(y: Any, loss: Any, rows: int, intercept: bool) -> tuple[Array, tuple[int, ...]]:
     if joins(loss):
-        y = loss.targets(y, rows)
+        y = targets_of(loss, y, rows)
         return y, loss.outputs(y, intercept=intercept)
     y = numeric("y", y)
     if y.ndim != 2 or y.shape[1] < 2:
-        return in_range(loss.targets(y, rows)), ()
+        return in_range(targets_of(loss, y, rows)), ()
     if len(y) != rows:
         raise ValueError(f"y has shape {y.shape}, but there are {rows} rows in X")
     require_finite("y", y)
-    return read_only(in_range(np.array([loss.targets(task, rows) for task in y.T]))), y.shape[1:]
+    tasks = np.array([targets_of(loss, task, rows) for task in y.T])
+    return read_only(in_range(tasks)), y.shape[1:]
+
+
+def targets_of(loss: Loss, y: Any, rows: int) -> Array:
+    """`loss.targets`, checked if a user wrote it, since compiled code trusts its length."""
+    targets = loss.targets(y, rows)
+    if jit.is_builtin(loss):
+        return targets
+    name = f"what {type(loss).__name__}.targets returns"
+    if not joins(loss):
+        return vector(name, targets, rows, "rows in X")
+    if (length := np.shape(targets)[-1]) != rows:
+        raise ValueError(f"{name} has {length} entries, but there are {rows} rows in X")
+    return targets
 
 
 def in_range(y: Array) -> Array:

@@ -12,6 +12,7 @@ from compositecd.arrays import Array, read_only
 from compositecd.matrices import ingest, tiles
 from compositecd.matrices.chunks import Chunk, Job
 from compositecd.matrices.design import Design
+from compositecd.smooth.linear.data import targets_of
 from compositecd.smooth.linear.rows import Rows, Sums
 from compositecd.smooth.linear.streamed.inputs import short_spans
 from compositecd.smooth.losses.base import Loss
@@ -36,7 +37,7 @@ class Scoring:
             weights = np.divide(vectors["weights"], self.heaviest, dtype=float) / self.total
         else:
             weights = np.full(count, 1.0 / self.total)
-        y = self.loss.targets(vectors["y"], count)
+        y = targets_of(self.loss, vectors["y"], count)
         offset = np.ascontiguousarray(vectors.get("offset", ()), dtype=float)
         y, weights, offset = map(read_only, (y, weights, offset))
         return Rows(self.loss, y, weights, offset, np.empty(count), np.empty(count))
