@@ -11,6 +11,7 @@ import dask.array as da
 import joblib
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.optimize
 import xarray as xr
 from scipy.special import expit
@@ -117,6 +118,24 @@ def test_xarray(lazy, interpreted):
     np.testing.assert_allclose(model.predict(table), X @ RIDGE, atol=1e-5)
     with pytest.raises(ValueError, match=r"pass y\.loc\[X\.row\]"):
         cd.LinearModel(table, y[::-1])
+
+
+def test_separable_labels_with_a_quadratic_ridge(interpreted):
+    table = np.random.default_rng(0).normal(size=(50, 3))
+    g = cd.LinearModel(table, table[:, 0] > 0, cd.Logistic())
+    found = cd.solve(g + 1e-3 * cd.Quadratic(np.eye(3)), tol=1e-10)
+    pull = table.T @ ((table[:, 0] > 0) - expit(table @ found.x)) / 50
+    np.testing.assert_allclose(1e-3 * found.x, pull, atol=1e-6)
+
+
+def test_a_singular_q_needs_no_eigendecomposition(monkeypatch, interpreted):
+    """For a large Q that is one call of many seconds, which nothing can interrupt."""
+    for module in (np.linalg, scipy.linalg):
+        for name in ("eigh", "eigvalsh", "svd", "pinv"):
+            monkeypatch.setattr(module, name, None)
+    wide, x = X[:5], np.ones(8)
+    Q = wide.T @ wide
+    assert cd.solve(cd.Quadratic(Q, -Q @ x)).fun == pytest.approx(-0.5 * x @ Q @ x)
 
 
 def barrier(x):
