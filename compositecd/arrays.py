@@ -103,6 +103,11 @@ def row_weights(name: str, value: Any, rows: int) -> Array:
     return weights
 
 
+def summing_error(*counts: int) -> float:
+    """The error of nested sums of so many terms, over their sizes (Higham and Mary, 2019)."""
+    return EPSILON * (8.0 + sum(map(math.sqrt, counts)))
+
+
 def aligned(*shape: int) -> Array:
     """An empty array that starts a cache line, so that wide loads do not straddle two."""
     room = np.empty(math.prod(shape) + _LINE // 8)

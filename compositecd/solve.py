@@ -82,7 +82,7 @@ def solve(
         raise TypeError(f"callback must be callable, not {callback!r}")
     monitor.callback = callback
     with solving(objective), contextlib.closing(monitor.bar):
-        problem = Problem.of(objective, workers_for(threads))
+        problem = Problem.of(objective, workers_for(threads, monitor.began + monitor.max_time))
         start = (x0.x, x0.intercept) if isinstance(x0, Result) else (x0, None)
         point = None if x0 is None else problem.point(*start)
         strategy = strategy_for(method, problem, point, monitor, seed)
@@ -124,8 +124,8 @@ def budgeted(tol: Any, max_epochs: Any, max_updates: Any, max_time: Any, bar: Ba
     )
 
 
-def workers_for(threads: Any) -> Workers:
-    return Workers(available() if threads is None else count("threads", threads))
+def workers_for(threads: Any, deadline: float = math.inf) -> Workers:
+    return Workers(available() if threads is None else count("threads", threads), deadline)
 
 
 @contextlib.contextmanager

@@ -27,6 +27,8 @@ class Workers:
     """Splits a range among threads. The split depends only on its arguments, so sums repeat."""
 
     count: int = 1
+    deadline: float = math.inf
+    """The time on `jit.clock` after which long preparations are not worth finishing."""
 
     def lanes(self, work: float) -> int:
         return max(1, min(self.count, int(work / _WORTH_A_THREAD)))

@@ -42,11 +42,12 @@ class ShiftedSimplex(Simplex):
         return Simplex.prox(self, v - v.max(), step, i)
 
 
-def test_least_squares_on_a_simplex():
-    weight = 1e5  # A heavy row holds the sum at 1.
-    best = optimize.nnls(np.vstack([X, np.full(38, weight)]), np.append(Y, weight))[0]
-    result = cd.solve(cd.LinearModel(X, Y) + Simplex(38))
-    assert result.fun == pytest.approx(np.mean((X @ best - Y) ** 2) / 2)
+@pytest.mark.parametrize("scale", [1.0, 1e-4, 10.0])
+def test_least_squares_on_a_simplex(scale):
+    weight = 1e6  # A heavy row holds the sum at 1.
+    best = optimize.nnls(np.vstack([scale * X, np.full(38, weight)]), np.append(Y, weight))[0]
+    result = cd.solve(cd.LinearModel(scale * X, Y) + Simplex(38))
+    assert result.fun == pytest.approx(np.mean((scale * X @ best - Y) ** 2) / 2)
 
 
 def test_a_simplex_gets_no_nan_from_a_proof():

@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+from types import SimpleNamespace
 
 import attrs
 import cvxpy as cp
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from scipy import optimize, sparse
 
 import compositecd as cd
+from compositecd.engine.loop import FOREVER, iterate
 from compositecd.smooth.linear import caches
 from compositecd.updates.search import jump
 from tests.methods import MONOTONE, SELECTORS, Backwards, OverRelaxed, begin, quadratic, step
@@ -57,13 +59,14 @@ def test_subgradient_gets_close_and_returns_its_best(interpreted, selector):
 
 
 def selections(f, selector, count):
-    run = begin(f, selector)
-    chosen = []
+    run, chosen = begin(f, selector), []
+
+    def select(state):
+        chosen.append(np.copy(i := run.selector.select(state)))
+        return i
+
     with np.errstate(all="ignore"):
-        for _ in range(count):
-            chosen.append(np.copy(i := run.selector.select(run.state)))
-            run.update.apply(run.state, i)
-            run.state.iteration += 1
+        iterate.py_func(run.state, SimpleNamespace(select=select), run.update, count, FOREVER)
     return chosen
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import EPSILON, Array
-from compositecd.blocks import bounded, combine, norm, take, times
+from compositecd.blocks import LEAST_CONSTANT, bounded, combine, norm, take, times
 from compositecd.engine.certificate import constant
 
 _SLOPE, _CURVATURE, _LOW, _HIGH, _RADIAL, _GROUP, _ENTERS = range(7)
@@ -143,7 +143,7 @@ def _scalars(
     penalty: Any, x: Array, gradient: Array, errors: Array, constants: Array, out: Array
 ) -> None:
     for j in range(len(x)):
-        step = 1.0 / constants[j] if constants[j] > 0.0 else 1.0
+        step = 1.0 / max(constants[j], LEAST_CONSTANT) if constants[j] > 0.0 else 1.0
         _piece(penalty, j, x[j], gradient[j], errors[j], step, out)
 
 
@@ -165,6 +165,8 @@ def _groups(
         kinked = penalty.is_group(unit) and (
             length == 0.0 or penalty.derivatives(there, unit, slopes, bends)
         )
+        if not norm(slopes) + abs(bends.sum()) < math.inf:  # As at the edge of a user's constraint.
+            slopes, bends, kinked = np.zeros(size), np.zeros((size, size)), False
         for k in range(size):
             j = unit[k]
             if kinked and there[k] == 0.0:

@@ -188,7 +188,7 @@ def extent(x: Array, squares: Array, curvature: float) -> float:
     return total
 
 
-def _least(squares: Array, i: Index) -> float:
+def _least(squares: Values, i: Index) -> float:
     if isinstance(i, np.ndarray):
         least = math.inf
         for each in i:
@@ -226,12 +226,18 @@ def _fall(
     """
     level, size = penalty.value(x, i), share * norm(slope)
     reach = height / size + 2.0 * norm(x) if size > 1e-100 * height else math.inf
-    if isinstance(x, np.ndarray):
-        reach = max(reach, 1e-140)  # A block's prox squares its entries, which must not vanish.
+    near = reach
+    if isinstance(x, np.ndarray):  # A block's prox squares its entries, which must not vanish.
+        near = 2.0 * math.sqrt(len(x)) * norm(x)
+        near, reach = near if near > 1e-140 else math.inf, max(reach, near, 1e-140)
     step = min(max(_LONG * reach / size, 1e-300), 1e250) if size > 0.0 else 1e250
     curved = share * modulus * step > 1.0
     step = 1.0 / (share * modulus) if curved else step
-    there = penalty.prox(combine(x, -step * share, slope), step, i)
+    # A long step rounds a block out of v, so it is taken only if a shorter one moves that far.
+    short = max(step * near / reach, 1e-300) if near < reach < math.inf and not curved else step
+    there = penalty.prox(combine(x, -short * share, slope), short, i)
+    if short < step and not _farthest(x, there) <= near:
+        there = penalty.prox(combine(x, -step * share, slope), step, i)
     square, along = stride(x, there, slope)
     climb, pull = penalty.value(there, i) - level, -share * along
     if curved:

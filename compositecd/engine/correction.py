@@ -59,7 +59,7 @@ class NewtonSystem:
 
     def times(self, V: Array) -> Array:
         some = self.active.some
-        return self.taylor.times(some, V, some) + self.active.times(V)  # type: ignore[no-any-return]
+        return self.taylor.times(some, V, some) + self.active.times(V)
 
     def within(self, which: Array) -> "NewtonSystem":
         gram = None if self.gram is None else self.gram[which][:, which]
@@ -84,7 +84,7 @@ class DualPoint:
     errors: Array
 
     @classmethod
-    def of(cls, system: NewtonSystem, target: Array, precision: float) -> "DualPoint":
+    def of(cls, system: NewtonSystem, target: Array) -> "DualPoint":
         taylor, solver, some = system.taylor, system.solver, system.active.some
         slopes, errors, rhs = taylor.gradient.copy(), taylor.errors, taylor.gradient[some] + target
         step, length, doubt = -solver.solve(rhs), solver.norm(rhs), 0.0
@@ -94,8 +94,8 @@ class DualPoint:
         left, roots = slopes[some] - balanced, np.sqrt(2 * taylor.diagonal)
         if isinstance(solver, Factorization) and taylor.exact:
             doubt = 2 * (solver.norm_within(errors[some]) + solver.norm(left))
-        falls = system.falls(left, precision * length * roots[some]).any()
-        errors = errors + roots * (doubt + precision * float(roots[some] @ np.abs(step)))
+        falls = system.falls(left, taylor.precision * length * roots[some]).any()
+        errors = errors + roots * (doubt + taylor.precision * float(roots[some] @ np.abs(step)))
         slopes[some], errors[some] = balanced, 0.0
         return cls(step, math.inf if falls else (length + doubt) ** 2, slopes, errors)
 
@@ -111,7 +111,7 @@ class Correction:
 
 def correct(problem: Problem, taylor: Taylor, tol: float, among: Array | None = None) -> Correction:
     """`among` masks the coordinates that may be active. The scale s must answer for the rest."""
-    x, precision = taylor.point, problem.oracle.precision
+    x = taylor.point
     certificate, error = plain(problem, taylor, tol)
     allowed, eligible = (
         certificate.allowed(tol),
@@ -121,7 +121,7 @@ def correct(problem: Problem, taylor: Taylor, tol: float, among: Array | None = 
     active = active[~active.enters & eligible[active.some]]
     for attempt in range(_ROUNDS):
         system, eligible[active.some] = NewtonSystem(taylor, active), False
-        dual = DualPoint.of(system, active.slopes, precision)
+        dual = DualPoint.of(system, active.slopes)
         entering = _entering(problem, taylor, eligible, len(active), dual)
         if not len(entering) or (attempt and dual.decrement > allowed):
             break
@@ -132,7 +132,7 @@ def correct(problem: Problem, taylor: Taylor, tol: float, among: Array | None = 
         if problem.dual and taylor.exact and system.direct:
             gap = _gap(problem, taylor, dual) + error
             if gap > allowed >= _depth(taylor, dual) and active.blocks is not None:
-                inside = DualPoint.of(system, _inside(active, dual), precision)
+                inside = DualPoint.of(system, _inside(active, dual))
                 if taylor.admits(active.some, inside.step):
                     gap = min(gap, _gap(problem, taylor, inside) + error)
             certificate.gap = gap if gap < math.inf else None
@@ -154,7 +154,7 @@ def _inside(active: ActiveSet, dual: DualPoint) -> Array:
         np.bincount(active.groups, v * v) for v in (dual.slopes[active.some], active.slopes)
     )
     shares = np.divide(old, new, np.ones(len(new)), where=new > old)
-    return active.slopes * shares[active.groups]  # type: ignore[no-any-return]
+    return active.slopes * shares[active.groups]
 
 
 def plain(problem: Problem, taylor: Taylor, tol: float) -> tuple[Certificate, float]:

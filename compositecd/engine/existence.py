@@ -65,4 +65,4 @@ def _probed(system: NewtonSystem) -> Array:
     probes = np.column_stack([np.random.default_rng(0).standard_normal(len(x)) / scale, x])
     left = probes - np.column_stack([system.solver.solve(r) for r in system.times(probes).T])
     sizes = [np.abs(each.T * scale).max(axis=1) for each in (left, probes)]
-    return left[:, sizes[0] > _UNSEEN * sizes[1]]
+    return left[:, sizes[0] > _UNSEEN * sizes[1]]  # type: ignore[no-any-return]

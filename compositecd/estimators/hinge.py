@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array
+from compositecd.arrays import Array, summing_error
 from compositecd.engine.correction import correct
 from compositecd.engine.monitor import Bar, Monitor, Stop
 from compositecd.engine.problem import Problem
@@ -20,7 +20,6 @@ from compositecd.objective import Objective
 from compositecd.penalties.base import Penalty
 from compositecd.penalties.elastic import L2, Box
 from compositecd.smooth.hinge.dual import HingeDual
-from compositecd.smooth.oracle import summing_error
 from compositecd.solve import solve, solving, workers_for
 from compositecd.strategies.refinement import Refinement
 from compositecd.workers import Workers

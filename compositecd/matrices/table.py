@@ -54,11 +54,11 @@ class Table:
         columns = Columns(index, centre, scale, length)
         self.design = Design(matrix, columns, size - 1 if intercept else -1)
         self.means: Array = (centre[: matrix.columns] + self.removed) if intercept else centre
+        self.removed_eccentricity = 0.0
+        """Likewise for what `removed` has taken off."""
         if np.ndim(self.removed):
-            varied = np.flatnonzero(self.spread[: matrix.columns])
-            self.eccentricity += float(
-                np.abs(self.means[varied] / self.spread[varied]).max(initial=0)
-            )
+            spread = np.where(self.spread > 0, self.spread, np.inf)[: matrix.columns]
+            self.removed_eccentricity = float(np.abs(self.removed / spread).max())
         self._gathered = np.empty((0, matrix.rows))
         self._slots = np.empty(0, int)
         self._filled = 0

@@ -180,12 +180,12 @@ def _add_hessian(
 ) -> None:
     before = np.empty(len(some))
     for b in range(len(some)):
-        before[b] = cache.partial(x, some[b])
+        before[b] = cache.partial(x, int(some[b]))
     for a in range(first, len(some)):
-        i, old = some[a], x[some[a]]
+        i, old = int(some[a]), x[some[a]]
         _move(cache, writable, x, i, _beside(old, upper[i]))
         for b in range(a + 1):
-            entry = (cache.partial(x, some[b]) - before[b]) / (x[i] - old)
+            entry = (cache.partial(x, int(some[b])) - before[b]) / (x[i] - old)
             if abs(entry) < math.inf:
                 out[a, b] += entry
                 out[b, a] += entry if b < a else 0.0

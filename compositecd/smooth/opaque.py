@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from compositecd.arrays import Array
-from compositecd.smooth.oracle import Measurement, Oracle, Restriction, summing_error
+from compositecd.arrays import Array, summing_error
+from compositecd.smooth.oracle import Measurement, Oracle, Restriction
 from compositecd.smooth.rays import runs_off
 
 _UNKNOWN_TERMS = 1000  # How many a user's own sums are taken to have.
@@ -52,7 +52,7 @@ class OpaqueOracle(Oracle):
         return Measurement(point, value, gradient, squares, 1.0, max(energy, self._least_energy))
 
     @property
-    def baseline(self) -> float:  # type: ignore[override]
+    def baseline(self) -> float:
         return self._first_height
 
     def escape(self, point: Array, rising: Array, falling: Array) -> str | None:

@@ -14,7 +14,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import EPSILON, Array, numeric, positional, require_finite
+from compositecd.arrays import Array, numeric, positional, require_finite, summing_error
 from compositecd.smooth.cache import Cache
 from compositecd.smooth.taylor.base import Taylor
 from compositecd.smooth.taylor.differences import Differences
@@ -49,11 +49,6 @@ class Start:
     constants: Array
     """Lipschitz constants if `guaranteed`, else estimates."""
     guaranteed: bool
-
-
-def summing_error(*counts: int) -> float:
-    """The error of nested sums of so many terms, over their sizes (Higham and Mary, 2019)."""
-    return EPSILON * (8.0 + sum(map(math.sqrt, counts)))
 
 
 class Oracle:

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import EPSILON, Array, brief, vector
+from compositecd.arrays import EPSILON, Array, brief, summing_error, vector
 from compositecd.factorization import sparse_cost
 from compositecd.matrices.base import Matrix
 from compositecd.matrices.frames import require_aligned
@@ -17,7 +17,7 @@ from compositecd.matrices.symmetric import Symmetric, symmetric
 from compositecd.penalties.separable import FAR
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.cache import Cache
-from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start, summing_error
+from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
 from compositecd.smooth.spectrum import Spectrum, analyse
 from compositecd.smooth.taylor.base import Taylor
 from compositecd.smooth.taylor.quadratic import QuadraticTaylor
@@ -60,7 +60,9 @@ class Quadratic(Prepared):
         return Quadratic(Q, sum(weight * term._linear() for weight, term in terms))
 
     def oracle(self, workers: Workers) -> Oracle:
-        return _AnalysedOracle(symmetric(self._matrix()), self._linear())
+        oracle = _AnalysedOracle(symmetric(self._matrix()), self._linear())
+        oracle.deadline = workers.deadline
+        return oracle
 
 
 @jit.record
@@ -214,16 +216,17 @@ class _AnalysedOracle(QuadraticOracle):
     """A user's Q, which may be indefinite or singular. It is analysed only if a solve asks."""
 
     _spectrum: Spectrum | None = None
+    deadline = math.inf
 
     @property
     def spectrum(self) -> Spectrum:
         if self._spectrum is None:
-            self._spectrum = analyse(self.matrix, self.linear)
+            self._spectrum = analyse(self.matrix, self.linear, self.deadline)
         return self._spectrum
 
     @property
     def convex(self) -> bool:  # type: ignore[override]
-        return self.spectrum.downhill is None
+        return self.spectrum.finished and self.spectrum.downhill is None
 
     @property
     def floor(self) -> float:  # type: ignore[override]
@@ -231,7 +234,7 @@ class _AnalysedOracle(QuadraticOracle):
 
     @property
     def caveat(self) -> str:  # type: ignore[override]
-        return "" if self.convex else "Q is indefinite"
+        return "" if self.spectrum.downhill is None else "Q is indefinite"
 
     @property
     def moduli(self) -> Array | None:

@@ -1,18 +1,18 @@
 """Whether a quadratic is convex and bounded below."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import attrs
 import numpy as np
 
+from compositecd import jit
 from compositecd.arrays import Array
-from compositecd.factorization import factorised
 from compositecd.matrices.symmetric import Symmetric
 from compositecd.smooth.taylor.base import rcond
 
 _FACTOR_LIMIT = 3000  # Larger matrices get a Lanczos search for negative curvature, not a proof.
-_LANCZOS_STEPS = 120
+_LANCZOS_STEPS, _PANEL, _ROUNDS = 120, 256, 4
 _ZERO = 1e-11  # An eigenvalue this small may be rounding error, once Q has a unit diagonal.
 
 
@@ -24,10 +24,12 @@ class Spectrum:
     """A diagonal that Q is at least."""
     downhill: Array | None = None
     """A direction of negative curvature."""
-    null: Array | None = None
-    """Columns that span the null space."""
-    dependent: Array | None = None
-    """The rows of `null` that hold an identity matrix."""
+    null_part: Callable[[Array], Array] | None = None
+    """Projects a vector on the null space."""
+    squares: Array | None = None
+    """The diagonal, in whose metric it does so."""
+    finished: bool = True
+    """False if time ran out before anything was known."""
 
     def rays(self, point: Array, linear: Array) -> Iterator[Array]:
         """Directions along which the quadratic may fall without limit."""
@@ -38,12 +40,13 @@ class Spectrum:
         if self.downhill is not None:
             yield self.downhill
             yield -self.downhill
-        if self.null is not None:
-            yield self.null @ (self.null.T @ -linear)
-            yield self.null @ point[self.dependent]
+        if self.null_part is not None and self.squares is not None:
+            yield self.null_part(-linear / self.squares)
+            yield self.null_part(point)
 
 
-def analyse(matrix: Symmetric, linear: Array) -> Spectrum:
+def analyse(matrix: Symmetric, linear: Array, deadline: float) -> Spectrum:
+    """`deadline` is a time on `jit.clock`."""
     diagonal = matrix.diagonal()
     if diagonal.min() < 0:
         return Spectrum(downhill=1.0 * (np.arange(matrix.size) == diagonal.argmin()))
@@ -55,42 +58,69 @@ def analyse(matrix: Symmetric, linear: Array) -> Spectrum:
         return Spectrum(floor, moduli if moduli.min() > 0 else None)
     scale = 1.0 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     if matrix.size <= (_FACTOR_LIMIT if matrix.dense else _FACTOR_LIMIT // 6):
-        return _factorise(matrix.array() * scale * scale[:, None], linear * scale, scale)
+        try:
+            return _factorise(matrix.array(), linear * scale, scale, deadline)
+        except TimeoutError:
+            return Spectrum(finished=False)
     return Spectrum() if dominant else _lanczos(matrix, scale)
 
 
-def _factorise(unit: Array, linear: Array, scale: Array) -> Spectrum:
-    import scipy.linalg
+def _factorise(Q: Array, linear: Array, scale: Array, deadline: float) -> Spectrum:
+    """`linear` is for Q with a unit diagonal, which `scale` gives it."""
+    from scipy.linalg import cho_solve
 
-    zero = _ZERO * math.sqrt(len(unit))
-    factor, failed = _cholesky(unit, -zero)
-    if not failed:
-        half = scipy.linalg.solve_triangular(factor, linear, lower=True, check_finite=False)
-        return Spectrum(-0.5 * float(half @ half), 0.5 * zero / scale**2)
-    factor, failed = _cholesky(unit, zero)
-    if failed:  # That pivot's Schur complement is negative.
-        last, downhill = failed - 1, np.zeros(len(unit))
-        downhill[:last] = -scipy.linalg.cho_solve((factor[:last, :last], True), unit[last, :last])
-        downhill[last] = 1.0
+    zero = _ZERO * math.sqrt(len(Q))
+    factor, reached = _cholesky(Q, scale, -zero, deadline)
+
+    def solve(v: Array) -> Array:
+        return cho_solve((factor[:reached, :reached].T, False), v, check_finite=False)  # type: ignore[no-any-return]
+
+    if reached == len(Q):
+        return Spectrum(-0.5 * float(linear @ solve(linear)), 0.5 * zero / scale**2)
+    factor, reached = _cholesky(Q, scale, zero, deadline)
+    if reached < len(Q):  # That pivot's Schur complement is negative.
+        downhill = 1.0 * (np.arange(len(Q)) == reached)
+        downhill[:reached] = -solve(Q[reached, :reached] * scale[:reached] * scale[reached])
         return Spectrum(downhill=scale * downhill)
-    solver = factorised(unit)
-    assert solver is not None
-    solver.resolve(unit.__matmul__, rcond(len(unit)) * unit.diagonal())
-    null = solver.null
-    if (np.abs(linear @ null) <= 1e-9 * np.abs(linear).max() * np.abs(null).sum(axis=0)).all():
-        return Spectrum(-(solver.norm(linear) ** 2))  # Twice the depth allows for any rounding.
-    return Spectrum(
-        null=scale[:, None] * null / scale[solver.dependent], dependent=solver.dependent
-    )
+    # Each round of iterated Tikhonov regularisation leaves less of c outside the null space.
+    left, depth = linear, 0.0
+    for _ in range(_ROUNDS):
+        left = zero * solve(left)
+        depth += float(linear @ left) / zero
+    if np.linalg.norm(left) <= 1e-9 * np.linalg.norm(linear):
+        return Spectrum(-(depth + abs(float(linear @ left)) / rcond(len(Q))))  # Twice as deep.
+
+    def null_part(v: Array) -> Array:
+        v = v / scale
+        for _ in range(_ROUNDS):
+            v = zero * solve(v)
+        return v * scale
+
+    return Spectrum(null_part=null_part, squares=scale**-2)
 
 
-def _cholesky(unit: Array, shift: float) -> tuple[Array, int]:
-    """The lower factor of unit + shift·I, and the number of the pivot that failed, or 0."""
-    from scipy.linalg.lapack import dpotrf
+def _cholesky(Q: Array, scale: Array, shift: float, deadline: float) -> tuple[Array, int]:
+    """The lower factor of the scaled Q plus shift·I, and how many of its pivots are positive.
 
-    shifted = unit.copy()
-    shifted.flat[:: len(unit) + 1] += shift
-    return dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)  # type: ignore[no-any-return]
+    It goes by panels, between which Ctrl-C and the deadline are answered.
+    """
+    from scipy.linalg import lapack
+
+    factor = np.zeros(Q.shape)
+    for low in range(0, len(Q), _PANEL):
+        if low and jit.clock() > deadline:
+            raise TimeoutError
+        own = slice(low, low + _PANEL)
+        panel = Q[low:, own] * scale[low:, None] * scale[own]
+        panel -= factor[low:, :low] @ factor[own, :low].T
+        width = panel.shape[1]
+        corner, failed = lapack.dpotrf(panel[:width] + shift * np.eye(width), lower=True)
+        factor[own, own] = corner
+        if failed:
+            return factor, low + failed - 1
+        if len(panel) > width:
+            factor[low + width :, own] = lapack.dtrtrs(corner, panel[width:].T, lower=True)[0].T
+    return factor, len(Q)
 
 
 def _lanczos(matrix: Symmetric, scale: Array) -> Spectrum:

@@ -60,7 +60,7 @@ class Iterate:
     def search(
         self, active: ActiveSet, move: Array, enough: float, end: Array | None = None
     ) -> "Iterate":
-        """Along `move`, until no more than `enough` is left to gain. A whole step lands on `end`."""
+        """Along `move`, until only `enough` is left to gain. A whole step lands on `end`."""
         if not move.any():
             return self
         x, penalty = self.taylor.point[active.some], self.problem.penalty

@@ -115,10 +115,10 @@ class Named:
 
     def _against_optimum(self, found: Certificate) -> Certificate:
         problem, optimum = self.problem, self._optimum
-        taylor = optimum and problem.oracle.taylor(
-            problem.oracle.uncentred(found.measurement.point)
-        )
-        if optimum is None or taylor is None or not taylor.value < math.inf:
+        if optimum is None:
+            return found
+        taylor = problem.oracle.taylor(problem.oracle.uncentred(found.measurement.point))
+        if not taylor.value < math.inf:
             return found
         own, error = plain(problem, taylor, self.monitor.tol)
         above, own.corrected = max(own.fun - optimum.fun, 0.0), True

@@ -52,7 +52,8 @@ class Refinement:
         idle, blocked, closest = 0, 0, math.inf
         for _ in range(_MOST_STEPS):
             newton = self._correction(idle)
-            found = self._found = newton.certificate
+            found = newton.certificate
+            self._keep(found)
             monitor.record(found.fun, found.distance(monitor.tol))
             accurate = self._is_accurate(newton)
             exists = (accurate or not newton.admitted) and has_minimiser(problem, newton)
@@ -70,6 +71,13 @@ class Refinement:
             if idle > self._patience(newton, self.now is before) or blocked > _MOST_BLOCKED:
                 break
         return self._last_resort(newton, gain)
+
+    def _keep(self, found: Certificate) -> None:
+        """Of points that are equally low, the one with the least gap is the best."""
+        old = self._found
+        level = old is not None and old.fun <= found.fun + self.now.noise
+        if not (old and level and old.gap is not None and old.gap < (found.gap or math.inf)):
+            self._found = found
 
     def _correction(self, idle: int) -> Correction:
         problem, now, tol = self.problem, self.now, self.monitor.tol
@@ -112,8 +120,8 @@ class Refinement:
             if not has_minimiser(problem, newton):
                 raise Stop(Status.STALLED, _UNDECIDED)
             return attrs.evolve(found, corrected=True)
-        if problem.expansion.parts and (rates := problem.escape_rates(found)) is not None:
-            # A user's h may have kinks that its derivatives do not show.
+        if problem.expansion.parts:  # A user's h may have kinks that its derivatives do not show.
+            rates = problem.escape_rates(found) or np.ones((2, problem.oracle.size))
             other = correct(problem, taylor, tol, np.minimum(*rates) <= 0)
             if self._is_accurate(other) and has_minimiser(problem, other):
                 return attrs.evolve(other.certificate, corrected=True)

@@ -6,13 +6,13 @@ import attrs
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import EPSILON, Array, brief
+from compositecd.arrays import EPSILON, Array, brief, summing_error
 from compositecd.matrices import compensated
 from compositecd.matrices.compensated import HIGH, LOW, SIZE
 from compositecd.matrices.examples import Examples
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.cache import Cache
-from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start, summing_error
+from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
 from compositecd.smooth.taylor.base import DENSE_LIMIT, ROUNDING, Taylor, rcond
 from compositecd.workers import Workers
 
@@ -108,6 +108,7 @@ class DualTaylor(Taylor):
         self.errors = (
             2 * EPSILON * np.abs(self.gradient) + (len(self.w) * EPSILON) ** 2 * sums[SIZE]
         )
+        self.precision = oracle.precision
         least = rcond(len(point), len(self.w))
         self.noise = least**2 * self.diagonal
         self.slack = least * (1.0 + np.sqrt(2 * square * self.diagonal))

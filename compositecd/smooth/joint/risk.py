@@ -9,10 +9,9 @@ import math
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array
+from compositecd.arrays import Array, summing_error
 from compositecd.matrices.design import Design
 from compositecd.matrices.outputs import gather
-from compositecd.smooth.oracle import summing_error
 from compositecd.smooth.taylor.base import Recession
 from compositecd.smooth.taylor.datafits import Datafit
 

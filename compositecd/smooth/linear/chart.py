@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from compositecd.arrays import Array
+from compositecd.arrays import Array, summing_error
 from compositecd.matrices import ingest
 from compositecd.matrices.base import Columns, Matrix
 from compositecd.matrices.design import Design
 from compositecd.matrices.outliers import have_outliers, worst_outlier
 from compositecd.matrices.table import Table
 from compositecd.smooth.linear.data import Data
-from compositecd.smooth.oracle import Oracle, summing_error
+from compositecd.smooth.oracle import Oracle
 from compositecd.smooth.taylor.base import Taylor
 from compositecd.smooth.taylor.datafits import Datafit, RowLosses
 from compositecd.smooth.taylor.linear import Block, LinearTaylor, Query
@@ -39,7 +39,7 @@ class TableOracle(Oracle):
         cancelled = min(table.eccentricity, 9.0 if table.design.matrix.dense else 101.0)
         self.precision = cancelled * summing_error(*data.X.shape)
         self.moment_error = self.precision * (1.0 if table.design.matrix.dense else cancelled)
-        self.decoding_error = summing_error() * table.eccentricity
+        self.decoding_error = summing_error() * (table.eccentricity + table.removed_eccentricity)
 
     def datafit(self, z: Array, curved: bool) -> Datafit:
         """The loss at z, which is a compensated product."""

@@ -63,6 +63,8 @@ class Taylor:
     """A direction v is null if vᵀHv is at most Σ noise·v², which rounding the data can explain."""
     slack: Array
     """Likewise, g is flat along a null v if its slope is at most Σ slack·|v|."""
+    precision: float
+    """The error of `times`, as a share of the sizes of its terms."""
     exact: bool = True
     """False if H or the errors are estimates."""
     quadratic: bool = False
@@ -111,6 +113,7 @@ class TaylorSum(Taylor):
         if not self.value < math.inf:
             return
         self.error = sum(w * (term.error + EPSILON * abs(term.value)) for w, term, _ in terms)
+        self.precision = max(term.precision for _, term, _ in terms)
         self.exact = all(term.exact for _, term, _ in terms)
         self.quadratic = all(term.quadratic for _, term, _ in terms)
         totals = np.zeros((5, len(point)))

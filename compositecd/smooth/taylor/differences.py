@@ -30,6 +30,7 @@ class Differences(Taylor):
         blur = 4 * EPSILON * float(roots @ np.abs(at.point))
         self.error = 64 * EPSILON * abs(at.value) + blur * (spread + blur)
         self.errors = self.slack = precision * spread * roots
+        self.precision = precision
         self.noise = precision**2 * self.diagonal
 
     def gram(self, some: Array) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import EPSILON, Array
+from compositecd.arrays import EPSILON, Array, summing_error
 from compositecd.matrices import compensated
 from compositecd.matrices.base import Matrix
 from compositecd.matrices.compensated import HIGH, SIZE, SQUARE
@@ -126,11 +126,12 @@ class Block:
             weighted = scipy.sparse.hstack([self.X[:, used].multiply(roots), roots], "csc")
             return weighted.T @ weighted
         height, columns = max(_TILE // (len(used) + 1), 256), self.matrix.columns
+        order: Any = "C" if self.matrix.by_rows else "F"
 
         def task(_: int, low: int, high: int) -> Array:
             total = np.zeros((len(used) + 1,) * 2)
             for rows in (slice(a, min(a + height, high)) for a in range(low, high, height)):
-                tile = np.empty((len(roots[rows]), len(total)), order="FC"[self.matrix.by_rows])
+                tile = np.empty((len(roots[rows]), len(total)), order=order)
                 part = self.X[rows] if len(used) == columns else self.X[rows][:, used]
                 np.multiply(part, roots[rows], out=tile[:, :-1])
                 tile[:, -1:] = roots[rows]
@@ -214,6 +215,7 @@ class LinearTaylor(Taylor):
         self.value, self.gradient, self.diagonal = value, sums[HIGH], sums[SQUARE] / self.scale
         self.errors = 2 * EPSILON * np.abs(self.gradient) + (rows * EPSILON) ** 2 * sums[SIZE]
         height = max(value - oracle.floor, 0.0) if oracle.floor > -math.inf else abs(value)
+        self.precision = summing_error(int(rows), len(point))
         least = rcond(int(rows), len(point))
         self.noise = least**2 * self.diagonal
         self.slack = least * (sums[SIZE] + np.sqrt(2 * height * self.diagonal))

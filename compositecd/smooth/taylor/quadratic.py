@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from compositecd.arrays import EPSILON, Array
+from compositecd.arrays import EPSILON, Array, summing_error
 from compositecd.matrices import compensated
 from compositecd.matrices.base import Matrix
 from compositecd.matrices.compensated import HIGH, SIZE
@@ -30,7 +30,9 @@ class QuadraticTaylor(Taylor):
         self.gradient, self.diagonal = slopes[HIGH], np.abs(Q.diagonal())
         self.errors = EPSILON * np.abs(self.gradient) + (len(point) * EPSILON) ** 2 * slopes[SIZE]
         # Q's entries are themselves rounded, so it resolves only what their square roots do.
-        resolution = rcond(len(point) if matrix.dense else matrix.data.size // len(point))  # type: ignore[attr-defined]
+        terms_a_row = Q.size // len(point)
+        resolution = rcond(terms_a_row)
+        self.precision = summing_error(terms_a_row)
         self.noise, roots = resolution * self.diagonal, np.sqrt(self.diagonal)
         steepest = np.divide(np.abs(linear), roots, np.zeros(len(point)), where=roots > 0).max()
         self.slack = np.minimum(resolution * slopes[SIZE], _FLAT * steepest * roots)

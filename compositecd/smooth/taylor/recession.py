@@ -78,4 +78,4 @@ def _most_separating(margins: Array, signed: Array) -> Array | None:
     found = linprog(costs, rows, np.zeros(rows.shape[0]), bounds=bounds)
     if not found.success:
         return np.zeros(size)  # Nothing is ruled out.
-    return found.x[:size] if found.fun < -0.5 else None  # type: ignore[no-any-return]
+    return found.x[:size] if found.fun < -0.5 else None

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array, read_only
+from compositecd.arrays import Array, read_only, summing_error
 from compositecd.matrices.chunks import Chunks
 from compositecd.matrices.symmetric import DenseSymmetric
 from compositecd.smooth.linear import summary
@@ -21,7 +21,7 @@ from compositecd.smooth.linear.streamed.passes import Ask, Hessian, Measure, Poi
 from compositecd.smooth.losses import search
 from compositecd.smooth.losses.audit import audit
 from compositecd.smooth.losses.base import Loss
-from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start, summing_error
+from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
 from compositecd.smooth.taylor.base import Taylor
 from compositecd.smooth.taylor.datafits import RowLosses
 from compositecd.smooth.taylor.linear import LinearTaylor, Query
