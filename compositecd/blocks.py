@@ -22,6 +22,15 @@ def inner(a: Values, b: Values) -> float:
     return a * b  # type: ignore[no-any-return]
 
 
+@jit.reassociate
+def dot(a: Array, b: Array) -> float:
+    """`inner` for long arrays, summed in whichever order is fastest."""
+    total = 0.0
+    for k in range(len(a)):
+        total += a[k] * b[k]
+    return total
+
+
 def norm(a: Values) -> float:
     if isinstance(a, np.ndarray):
         return math.sqrt(inner(a, a))

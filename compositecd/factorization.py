@@ -21,6 +21,7 @@ _KEPT = 1e-2  # A column that keeps less of its curvature is made orthogonal onc
 _ROUNDS = 12
 _SHIFT = 1e-13  # A sparse factor is that of K less this, which proves that K is at least this.
 _DENSE, _ALWAYS_DENSE = 4000, 400  # Coordinates.
+_CHEAP = 1e3  # Operations of a sparse factor for each stored entry.
 _MOST_OPERATIONS, _MOST_ENTRIES = 2e11, 2e7  # Of a sparse factor, and of the null space's basis.
 
 
@@ -101,7 +102,10 @@ class Factorization(Solver):
 class ConjugateGradients(Solver):
     """For a K that is too large to factorise. It ends early at negative curvature."""
 
-    def __init__(self, times: Product, diagonal: Array, slack: Array, *, rough: bool) -> None:
+    def __init__(
+        self, times: Product, diagonal: Array, slack: Array, *, rough: bool, most: float = math.inf
+    ) -> None:
+        self._most = int(min(most, 2 * len(diagonal) + 100))
         self.times, self.scale = times, np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
         self.null, self.dependent = np.empty((len(diagonal), 0)), np.arange(0)
         self.valleys = self.null
@@ -109,12 +113,12 @@ class ConjugateGradients(Solver):
         self._latest: tuple[Array, Array] | None = None
 
     def solve(self, r: Array) -> Array:
-        if self._latest is not None and self._latest[0] is r:
+        if self._latest is not None and np.array_equal(self._latest[0], r):
             return self._latest[1]
         d, left = np.zeros(len(r)), r / self.scale
         direction, size = left, float(left @ left)
         goal = max(self._share**2 * size, self._floor**2)
-        for _ in range(2 * len(r) + 100):
+        for _ in range(self._most):
             if not size > goal:
                 break
             product = self.times((direction / self.scale)[:, None])[:, 0] / self.scale
@@ -132,13 +136,15 @@ class ConjugateGradients(Solver):
         return math.sqrt(abs(r @ self.solve(r)))
 
 
-def factorised(gram: Any, *, rough: bool = False) -> Factorization | None:
+def factorised(gram: Any, *, rough: bool = False, cheaply: bool = False) -> Factorization | None:
     """The clearly independent part of a dense or sparse K, or None if that would cost too much."""
     size, diagonal = gram.shape[0], gram.diagonal()
     scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     least = _CLEAR_IF_ROUGH if rough else _CLEAR
     if not isinstance(gram, np.ndarray):
-        most = size**3 / 300 if size <= _DENSE else _MOST_OPERATIONS
+        most = size**3 / 300
+        if size > _DENSE:
+            most = _CHEAP * gram.nnz if cheaply else _MOST_OPERATIONS
         if size > _ALWAYS_DENSE and sparse_cost(gram) <= most:
             if (found := _sparse(gram, scale, least)) is not None:
                 return found

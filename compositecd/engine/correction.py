@@ -9,6 +9,7 @@ with ½ in place of 3 if g is quadratic. `certificate` makes a gap of that, as i
 computed d is inexact, so its own error is bounded from its residual, and added to λ.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -24,6 +25,7 @@ from compositecd.smooth.oracle import Measurement
 from compositecd.smooth.taylor.base import Taylor
 
 _ROUNDS = 6  # Of letting coordinates enter, each of which moves the others' slopes.
+_QUICK = 200  # Iterations of conjugate gradients.
 _ENTERING = 50  # In a round, or as many as there already are.
 
 
@@ -49,9 +51,19 @@ class NewtonSystem:
 
             gram = gram + scipy.sparse.diags_array(active.curvatures)
             gram = gram if active.blocks is None else gram + active.blocks
-        if gram is None or (factor := factorised(gram, rough=not taylor.exact)) is None:
-            diagonal, slack = taylor.diagonal[active.some] + own, taylor.slack[active.some]
-            return ConjugateGradients(self.times, diagonal, slack, rough=not taylor.exact)
+        rough, diagonal = not taylor.exact, taylor.diagonal[active.some] + own
+        iterative = functools.partial(
+            ConjugateGradients, self.times, diagonal, taylor.slack[active.some], rough=rough
+        )
+        if gram is None:
+            return iterative()
+        if (factor := factorised(gram, rough=rough, cheaply=True)) is None:
+            # A large factor pays only where iterations are slow.
+            (quick := iterative(most=_QUICK)).solve(self.slopes)
+            if quick.converged:
+                return quick
+            if (factor := factorised(gram, rough=rough)) is None:
+                return iterative()
         factor.resolve(
             self.times, taylor.noise[active.some] + 64 * EPSILON * (own - active.curvatures)
         )
@@ -97,7 +109,7 @@ class DualPoint:
         falls = system.falls(left, taylor.precision * length * roots[some]).any()
         errors = errors + roots * (doubt + taylor.precision * float(roots[some] @ np.abs(step)))
         slopes[some], errors[some] = balanced, 0.0
-        return cls(step, math.inf if falls else (length + doubt) ** 2, slopes, errors)
+        return cls(step, math.inf if falls else (length + doubt) * (length + doubt), slopes, errors)
 
 
 @attrs.frozen(eq=False)

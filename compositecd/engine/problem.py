@@ -12,6 +12,7 @@ from compositecd.arrays import EPSILON, Array
 from compositecd.engine.certificate import Certificate, examine, extent
 from compositecd.objective import Objective
 from compositecd.penalties.bound import LOWER
+from compositecd.penalties.separable import Separable
 from compositecd.penalties.terms import Expansion, view
 from compositecd.smooth.oracle import Measurement, Oracle
 from compositecd.workers import Workers
@@ -26,8 +27,11 @@ class Problem:
     def __init__(self, oracle: Oracle, expansion: Expansion) -> None:
         self.oracle = oracle
         self.floor, self.smooth_convex = oracle.floor, oracle.convex
+        self._balanced: Array = np.arange(0)
         self._adopt(expansion, expansion.bind(oracle.scale))
         self.penalty, self.factor = view(self.terms, oracle.size), 1.0
+        if not self._coercive and len(free := expansion.free) and oracle.balance(free):
+            self._mark_balanced(free)
         self._grew = False
         self._live = np.empty(oracle.size, int)
         oracle.confine(lambda: self.terms.bounds(oracle.size))
@@ -46,10 +50,20 @@ class Problem:
 
     def _adopt(self, expansion: Expansion, terms: Any) -> None:
         self.expansion, self.terms = expansion, terms
+        if len(self._balanced) and not np.isin(self._balanced, expansion.free).all():
+            self._mark_balanced(np.arange(0))
+            self.oracle.balance(self._balanced)
         self.penalty_convex = expansion.convex
         self.convex = self.smooth_convex and self.penalty_convex
         self.dual = self.convex and terms.exact
         self._coercive = self.floor > -math.inf and expansion.coercive
+
+    def _mark_balanced(self, coordinates: Array) -> None:
+        assert isinstance(self.penalty, Separable)
+        if not len(self.penalty.balanced):
+            self.penalty.balanced = np.zeros(self.oracle.size, bool)
+        self.penalty.balanced[self._balanced] = False  # In place, since views share it.
+        self.penalty.balanced[coordinates], self._balanced = True, coordinates
 
     def point(self, x0: Any, intercept: Any = None) -> Array:
         """The feasible point nearest to a start, which is zero by default."""
@@ -163,15 +177,20 @@ class Problem:
             return Certificate(at, math.inf)
         height = max(value - floor, 0.0)
         size = abs(value) + (abs(floor) if height < math.inf else 0.0)
-        precision = 0.0 if penalty else oracle.precision
+        precision = 0.0 if penalty else oracle.precision + at.blur
         spread = math.sqrt(2.0 * at.energy)  # The length of the derivative in z.
         if precision and oracle.cancels:
             spread += extent(at.point, at.squares, at.curvature)
+        free = self._balanced
+        if unbalanced := len(free) and not at.blur:  # Then their own partials judge them.
+            self._mark_balanced(free[:0])
         h, gap, share, residual, rounding, reach, worst = examine(
             penalty or self.penalty, at.point, at.gradient, at.squares, self.curvature(at),
             at.energy, min(height, size) if self.dual else -1.0, at.imbalance, gap_below,
             precision * spread * math.sqrt(at.curvature), modulus, self._live,
         )  # fmt: skip
+        if unbalanced:
+            self._mark_balanced(free)
         fun = value + h
         if not abs(fun) < math.inf:
             return Certificate(at, math.inf, worst=worst)
@@ -188,7 +207,7 @@ class Problem:
         known = gap < math.inf and (share > 0.0 or gap <= max(least, 1e-9 * scale))
         return Certificate(
             at, fun, gap if known else None, residual, scale, least,
-            rounding + 8 * EPSILON * (size + abs(h)), worst, share, oracle.precision,
+            rounding + 8 * EPSILON * (size + abs(h)), worst, share, oracle.precision + 4 * at.blur,
         )  # fmt: skip
 
     def escape(self, certificate: Certificate) -> str | None:
@@ -226,7 +245,8 @@ class Problem:
         if (
             bounded
             and balanced
-            and np.count_nonzero(np.minimum(rising, falling) <= 0) <= oracle.intercepts
+            and np.count_nonzero(np.minimum(rising, falling) <= 0)
+            <= oracle.intercepts + len(self._balanced) * bool(at.blur)
         ):
             self._coercive = self._grew = True
             return None

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import attrs
 import numpy as np
 
 from compositecd import jit
@@ -109,12 +110,14 @@ class Separable(_View):
     index: Index
     count: int
     factor: float
+    balanced: Array = attrs.field(factory=lambda: np.zeros(0, bool))
+    """Marks free coordinates that count as intercepts, unless it is empty."""
 
     grouped = False
 
     def empty(self) -> Separable:
         """A view of the same terms, to `focus`."""
-        return Separable(self.terms, np.arange(0), 0, 1.0)
+        return Separable(self.terms, np.arange(0), 0, 1.0, self.balanced)
 
     def focus(self, whole: Any, units: Array) -> Array:
         """View these units of `whole` from now on, and return their coordinates."""
@@ -143,7 +146,8 @@ class Separable(_View):
         return self.terms.holds(partial * (1.0 / self.factor), step * self.factor, j)
 
     def is_intercept(self, i: int) -> bool:
-        return self.index[i] >= self.terms.size  # type: ignore[no-any-return]
+        j = self.index[i]
+        return j >= self.terms.size or (len(self.balanced) > 0 and self.balanced[j])
 
     def value(self, x: Values, i: Index) -> float:
         if isinstance(i, np.ndarray):

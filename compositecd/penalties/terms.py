@@ -76,6 +76,13 @@ class Expansion:
         return bool(least > 0) and self.nonnegative
 
     @property
+    def free(self) -> Array:
+        """The coordinates on which the table alone shows that h is zero."""
+        if self.parts or self.coercive:
+            return np.arange(0)
+        return np.flatnonzero(np.broadcast_to((self.table == _NOTHING).all(axis=1), self.size))
+
+    @property
     def differentiable(self) -> bool:
         kinks = [L1, LOWER, UPPER]
         return not self.parts and bool((self.table[:, kinks] == _NOTHING[:, kinks]).all())

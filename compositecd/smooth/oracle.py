@@ -38,6 +38,8 @@ class Measurement:
     Measurements of all coordinates scale that share out of `gradient`, which makes the
     gradient that of a feasible dual point.
     """
+    blur: float = 0.0
+    """What `Oracle.balance` adds to `precision`, or 0 if only the intercepts are balanced."""
 
 
 @attrs.frozen(eq=False)
@@ -93,6 +95,10 @@ class Oracle:
 
     def confine(self, bounds: Callable[[], Array]) -> None:
         """Learn where to get the lower and upper bounds, outside which g may be undefined."""
+
+    def balance(self, coordinates: Array) -> bool:
+        """Whether, from now on, measurements may treat these coordinates as intercepts."""
+        return False
 
     def encode(self, x: Any, intercept: Any, name: str) -> Array:
         """The point for a user's x. No intercept means zero."""
@@ -278,7 +284,7 @@ class Restriction:
         some = self.coordinates
         own = Measurement(
             whole.point[some], whole.value, whole.gradient[some], whole.squares[some],
-            whole.curvature, whole.energy, whole.imbalance,
+            whole.curvature, whole.energy, whole.imbalance, whole.blur,
         )  # fmt: skip
         self._latest = own, whole
         return own

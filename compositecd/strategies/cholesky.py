@@ -6,6 +6,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array
+from compositecd.blocks import dot
 
 _DPOTRF, _DTRSM, _DSYRK = map(jit.Fortran, ("dpotrf", "dtrsm", "dsyrk"))
 _LOWER, _RIGHT, _PLAIN, _TRANSPOSED = map(ord, "LRNT")
@@ -140,18 +141,10 @@ class Factor(jit.Record):
         for a in range(count - 1, -1, -1):
             step[a] = 0.0
             if self.members[a] != _GONE:
-                later = _dot(self.upper[a, a + 1 : count], step[a + 1 : count])
+                later = dot(self.upper[a, a + 1 : count], step[a + 1 : count])
                 step[a] = -(u[a] + later) / self.upper[a, a]
                 bent += u[a] * u[a]
         return bent
-
-
-@jit.reassociate
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for k in range(len(a)):
-        total += a[k] * b[k]
-    return total
 
 
 def _subtract(a: Array, amount: float, out: Array) -> None:

@@ -71,7 +71,7 @@ class DualOracle(Oracle):
         gradient += slopes
         square, linear = 0.5 * float(w @ w), self.constant + float(slopes @ x)
         squares = self.examples.squares if rows is self.rows else self.examples.squares[rows]
-        return _Measured(x, square + linear, gradient, squares, 1.0, square - linear, 0.0, w)
+        return _Measured(x, square + linear, gradient, squares, 1.0, square - linear, w=w)
 
     def measure(self, point: Array) -> "_Measured":
         return self.evaluate(self.rows, self.signs, self.slopes, point)

@@ -68,7 +68,7 @@ class _SmoothedOracle(Oracle):
         self._amounts, self._gradient = amounts, self._gradient + change
         value += g.constant - float(g.pull @ point)
         energy, curved = abs(value), curved[: self.curved]
-        return _Measured(point, value, self._gradient, self.squares, 1.0, energy, 0.0, curved)
+        return _Measured(point, value, self._gradient, self.squares, 1.0, energy, curved=curved)
 
     def restriction(self) -> Restriction:
         return _Whole(self)

@@ -9,6 +9,7 @@ import numpy as np
 from compositecd.arrays import EPSILON, Array, read_only
 from compositecd.matrices.design import Design
 from compositecd.matrices.table import Table
+from compositecd.smooth.linear.balancing import Balancer
 from compositecd.smooth.linear.caches import LossCache, SquaresCache
 from compositecd.smooth.linear.data import Data
 from compositecd.smooth.linear.resident import ResidentOracle, Snapshot
@@ -27,6 +28,9 @@ _SAMPLE = 1024  # Rows that suffice for a first intercept.
 
 
 class LinearOracle(ResidentOracle):
+    _balancer: Balancer | None = None
+    _share = 1.0
+
     def __init__(self, data: Data, loss: Loss, workers: Workers) -> None:
         findings = audit(loss, data.y)
         self.loss, self.workers = loss, workers
@@ -93,8 +97,18 @@ class LinearOracle(ResidentOracle):
         balance(self.rows.pull, self.sums[1] if intercept else 0.0, self.sums[2], out)
         return out
 
+    def balance(self, coordinates: Array) -> bool:
+        self._balancer, self._free = None, coordinates
+        if len(coordinates) and self.floor > -math.inf:
+            every = np.append(coordinates, np.arange(self.shape[0], self.size))
+            self._balancer = Balancer.of(self.table.design, self.data.weights, every)
+        return self._balancer is not None
+
     def dual(self) -> Array:
-        return self.balanced(bool(self.intercepts))
+        if self._balancer is None or not self._share < 1.0:
+            return self.balanced(bool(self.intercepts))
+        pull = self.rows.pull
+        return (pull - np.abs(pull) * self._balancer.moves) / (1.0 + self._share)  # type: ignore[no-any-return]
 
     def evaluate(self, design: Design, x: Array, squares: Array, work: float) -> Measurement:
         """Measure on some columns, with a gradient of the length of `squares`."""
@@ -110,8 +124,14 @@ class LinearOracle(ResidentOracle):
 
             self.sums = _added(self.workers.split(task, self.count, work))
             gradient = np.sum(parts, axis=0)
-        self.latest = measured(self, self.sums, x, gradient, squares)
-        return self.latest
+        at = self.latest = measured(self, self.sums, x, gradient, squares)
+        self._share = 1.0
+        if self._balancer is not None and at.value < math.inf:
+            share, magnified = self._balancer.fit(self.rows.pull)
+            blur = self.precision * magnified
+            if blur > 0 and (imbalance := 2.0 * (share + blur) / (1.0 + share)) < 0.5:
+                self._share, at.blur, at.imbalance = share, blur, imbalance
+        return at
 
     def _predict(self, point: Array) -> Measurement:
         design = self.table.design
@@ -132,9 +152,19 @@ class LinearOracle(ResidentOracle):
         gradients = self.table.design.correlate_all(duals, self.workers)
         # Rounding would make these look infinitely steep.
         gradients[:, self._constant_columns] = 0.0
+        for (_, m, _), gradient in zip(snapshots, gradients, strict=True):
+            if m.blur:
+                gradient[self._free] = 0.0
         surveyed = [
             Measurement(
-                point, m.value, gradient, self.table.squares, m.curvature, m.energy, m.imbalance
+                point,
+                m.value,
+                gradient,
+                self.table.squares,
+                m.curvature,
+                m.energy,
+                m.imbalance,
+                m.blur,
             )
             for (point, m, _), gradient in zip(snapshots, gradients, strict=True)
         ]

@@ -34,6 +34,7 @@ class Block:
         workers: Workers,
     ) -> None:  # fmt: skip
         self.matrix, self.workers, self.width = matrix, workers, x.shape[1]
+        self._picked: tuple[Array, Any] | None = None
         z = self._predict(x)
         if offset.size:
             z = compensated.added(z, compensated.exactly(offset.reshape(z.shape[1:])))
@@ -60,8 +61,13 @@ class Block:
     def _tiles(self, columns: Array) -> Iterator[tuple[slice, Any]]:
         """These columns of X, in float64, some rows at a time."""
         X, whole = self.X, len(columns) == self.matrix.columns
-        if not self.matrix.dense or (whole and X.dtype == float):
-            yield slice(None), X if whole else X[:, columns]
+        if whole and X.dtype == float:
+            yield slice(None), X
+            return
+        if not self.matrix.dense:
+            if self._picked is None or not np.array_equal(self._picked[0], columns):
+                self._picked = columns, X[:, columns]
+            yield slice(None), self._picked[1]
             return
         height = max(_TILE // max(len(columns), 1), 256)
         for rows in (slice(low, low + height) for low in range(0, len(X), height)):
@@ -70,7 +76,7 @@ class Block:
     def _used(self, some: Array) -> tuple[Array, tuple[Array, Array]]:
         """X's columns among these coordinates, and where each is in a matrix like x of those."""
         column, output = np.divmod(some, self.width)
-        used = np.unique(column[column < self.matrix.columns])
+        used = column[(np.diff(column, prepend=-1) > 0) & (column < self.matrix.columns)]
         return used, (used.searchsorted(column), output)
 
     def _forward(self, some: Array, V: Array, *, sizes: bool = False) -> Array:
@@ -161,8 +167,9 @@ class Block:
         dz = self._predict(x)
         margins, sizes = self._differences(dz[HIGH], dz[SIZE])
         shares = margins / np.where(sizes > 0, sizes, 1.0)
-        falling, rising = int((shares > _LEVEL).sum()), int((~(shares >= -_LEVEL)).sum())
         extremes = -float(shares.min(initial=0.0)), float(shares.max(initial=0.0))
+        falling = int((shares > max(_LEVEL, 1e3 * extremes[0])).sum())
+        rising = int((~(shares >= -_LEVEL)).sum())
         return Recession(rising, falling, len(shares) - falling - rising, *extremes)
 
     def margins(self, some: Array, V: Array, blur: Array) -> Array:
