@@ -39,6 +39,10 @@ class TableOracle(Oracle):
         cancelled = min(table.eccentricity, 9.0 if table.design.matrix.dense else 101.0)
         self.precision = cancelled * summing_error(*data.X.shape)
         self.moment_error = self.precision * (1.0 if table.design.matrix.dense else cancelled)
+        if data.standardize and not (data.intercept or table.design.matrix.dense):
+            # Variances still cancel, except in the columns that are far enough to be recentred.
+            ratios = table.squares[(table.spread > 0) & (table.squares <= 101.0**2)]
+            self.moment_error *= float(ratios.max(initial=1.0))
         self.decoding_error = summing_error() * (table.eccentricity + table.removed_eccentricity)
 
     def datafit(self, z: Array, curved: bool) -> Datafit:

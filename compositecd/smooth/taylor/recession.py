@@ -45,6 +45,8 @@ def among(
 
     Those move only terms that have no curvature left, so the linear programme is small.
     """
+    sizes = np.abs(null) / blur[:, None]  # Rounding must not seem to move a bounded coordinate.
+    null = np.where(sizes > _NEGLIGIBLE[1] * sizes.max(axis=0), null, 0.0)
     margins = taylor.margins(some, null, blur)
     # A term that cannot fall has two margins, which cancel.
     if not (np.abs(margins.sum(axis=0)) > 1e-12 * np.abs(margins).sum(axis=0)).any():
