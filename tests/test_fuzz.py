@@ -52,6 +52,17 @@ def test_hard_cases(seed, interpreted):
     assert found.outcome == right or (problem.method and found.outcome == "out of budget"), found
 
 
+@pytest.mark.parametrize(
+    ("seed", "outcome"),
+    [
+        pytest.param(33253, "no minimiser", id="rounding moves a bounded coordinate"),
+        pytest.param(1007939, "converged", id="a secant step is too short to move"),
+    ],
+)
+def test_hard_cases_of_other_kinds(seed, outcome, interpreted):
+    assert verdict(draw(seed), seconds=120).outcome == outcome
+
+
 def model(X, y, loss="squared", **changes):
     """The judge's view of an unpenalised model with no intercept."""
     n, p = X.shape

@@ -190,6 +190,25 @@ def test_a_function_sees_a_flat_valley_and_says_that_it_estimates(convex):
     assert result.gap is None and "an estimate" in result.message
 
 
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_flat_valley_leaves_the_coefficients_right_too(intercept):
+    """A sixth difference is orthogonal to every quintic, so all the coefficients are 1."""
+    powers = np.arange(21.0)[:, None] ** np.arange(6)
+    y = powers.sum(axis=1) + 1e3 * np.convolve(np.arange(15) % 4, [1, -6, 15, -20, 15, -6, 1])
+    result = cd.solve(cd.LinearModel(powers[:, intercept:], y, intercept=intercept))
+    np.testing.assert_allclose([*result.x, result.intercept if intercept else 1], 1, rtol=1e-9)
+
+
+def test_the_rounding_of_sparse_variances_is_in_the_gap():
+    A = np.column_stack([X[:, 0] + 95, X[:, 1]])
+    y = SIGNAL + A[:, 0]
+    f = cd.LinearModel(sparse.csc_array(A), y, standardize=True) + cd.L2(1.0)
+    result = cd.solve(f, tol=1e-9)
+    x = result.x.astype(np.longdouble)
+    value = np.mean((A @ x - y) ** 2) / 2 + A.astype(np.longdouble).var(axis=0) @ x**2 / 2
+    assert result.success and abs(result.fun - value) <= result.gap
+
+
 def test_rank_is_decided_where_lstsq_decides_it():
     A = np.column_stack([X, X[:, :3] @ [0.1, 0.7, -0.3], np.ones(60), X[:, 0] > 0, X[:, 0] <= 0])
     y = SIGNAL + RNG.standard_normal(60)

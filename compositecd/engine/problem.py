@@ -18,6 +18,7 @@ from compositecd.smooth.oracle import Measurement, Oracle
 from compositecd.workers import Workers
 
 _LIMIT = 256 * EPSILON  # Of float64, as a share of the sizes of g and h.
+_WELL_CURVED = 1e-3  # With a smaller modulus, unpenalised coefficients are worth refining.
 _EXACT, _GRAIN = 1e-18, 1e-26  # An exact fit, as a share of g at zero and of extent².
 
 
@@ -129,7 +130,7 @@ class Problem:
         ):
             own = better.squares[: len(moduli)]
             modulus = np.divide(moduli, own, np.full(len(own), math.inf), where=own > 0).min()
-            if 0 < modulus < math.inf:
+            if (_WELL_CURVED if len(self.expansion.free) else 0.0) < modulus < math.inf:
                 curved = self.certify(better, modulus=float(modulus))
                 return curved if _within(curved, tol) else certificate
         return certificate

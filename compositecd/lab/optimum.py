@@ -71,8 +71,12 @@ def find(f: Objective, problem: Problem, first: float, finest: float, seconds: f
     if not problem.convex:
         return Optimum(value, first, Source.BEST_SEEN, "f is not known to be convex")
     if result.gap is None:
-        evidence = f"optimality residual {result.optimality:.1g}"
-        close = result.optimality**2 <= _SPARE**2 * finest  # f − f* goes as its square.
+        tol = _SPARE * finest * (first - value) / (abs(value) or 1.0)
+        if not result.success and tol > _TOL:  # Less than the finest `tol` may be enough.
+            with held_warnings():
+                result = solve(f, tol=min(tol, 1e-6), x0=result, max_time=seconds, progress=False)
+        value, close = min(result.fun, value), False
+        evidence = "a Newton step's estimate" if result.success else "no bound"
     else:
         evidence = f"duality gap {result.gap:.1g}"
         close = result.gap <= _SPARE * finest * (first - value)

@@ -110,7 +110,9 @@ class Iterate:
                 break
             else:
                 secant = low_slope / (low_slope - high_slope) if high_slope > low_slope else 0.5
-                share = low + (high - low) * (secant if count % 2 == 0 and 0 < secant < 1 else 0.5)
+                share = low + (high - low) * secant
+                if count % 2 or not low < share < high:
+                    share = low + 0.5 * (high - low)
             if not (low < share < high and share > _SHORTEST):
                 break
         return best

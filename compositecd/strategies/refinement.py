@@ -12,7 +12,7 @@ import numpy as np
 
 from compositecd.arrays import Array
 from compositecd.engine.certificate import Certificate
-from compositecd.engine.correction import Correction, NewtonSystem, correct
+from compositecd.engine.correction import Correction, NewtonSystem, correct, plain
 from compositecd.engine.existence import has_minimiser
 from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
@@ -22,9 +22,8 @@ from compositecd.strategies.active_steps import minimise_model
 from compositecd.strategies.line_search import ANY_FALL, Iterate
 
 _PATIENCE = 6  # Steps that gain nothing.
-_SATURATING = (
-    60  # Likewise, while some term's curvature still changes, which f is too fine to show.
-)
+_SATURATING = 60  # Likewise, while some curvature still changes, which f is too fine to show.
+_SHARPENINGS, _SHARP = 4, 1e-14  # Steps after the proof, and the share of x that is worth one.
 _MOST_STEPS = 2000
 _MOST_BLOCKED = 100  # Steps that gain under a hundredth of what their model promised.
 _UNDECIDED = (
@@ -58,7 +57,7 @@ class Refinement:
             accurate = self._is_accurate(newton)
             exists = (accurate or not newton.admitted) and has_minimiser(problem, newton)
             if accurate and exists and (found.gap is not None or self._confirms_estimate(newton)):
-                return attrs.evolve(found, corrected=True)
+                return attrs.evolve(self._sharpened(newton), corrected=True)
             before, self.now = self.now, self._step(newton, nearer=newton.decrement < closest)
             monitor.nit += 1
             if monitor.callback is not None:
@@ -71,6 +70,27 @@ class Refinement:
             if idle > self._patience(newton, self.now is before) or blocked > _MOST_BLOCKED:
                 break
         return self._last_resort(newton, gain)
+
+    def _sharpened(self, newton: Correction) -> Certificate:
+        """In a flat valley of a quadratic, f is right long before x is. The factor mends x too."""
+        found, system, step, tol = newton.certificate, newton.system, newton.step, self.monitor.tol
+        now, active, scale = self.now, system.active, system.solver.scale
+        if not (now.taylor.quadratic and system.direct and active.blocks is None and found.gap):
+            return found
+        best, start, longest = found, now.taylor.point[active.some], math.inf
+        for _ in range(_SHARPENINGS):
+            x, length = now.taylor.point[active.some], float(np.linalg.norm(step * scale))
+            if not _SHARP * np.linalg.norm(x * scale) < length < 0.5 * longest:
+                break
+            now, longest = now.placed(active, active.moved(x, step, 1.0)), length
+            if not now.fun <= found.fun + self.now.noise:
+                break
+            own, error = plain(self.problem, now.taylor, tol)
+            own.gap = max(own.fun - found.fun + found.gap, 0.0) + error
+            best = own if own.distance(tol) <= 1 else best
+            slopes = active.slopes + active.times(now.taylor.point[active.some] - start)
+            step = -system.solver.solve(now.taylor.gradient[active.some] + slopes)
+        return best
 
     def _keep(self, found: Certificate) -> None:
         """Of points that are equally low, the one with the least gap is the best."""
