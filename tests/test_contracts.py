@@ -45,7 +45,8 @@ class ShiftedSimplex(Simplex):
 @pytest.mark.parametrize("scale", [1.0, 1e-4, 10.0])
 def test_least_squares_on_a_simplex(scale):
     weight = 1e6  # A heavy row holds the sum at 1.
-    best = optimize.nnls(np.vstack([scale * X, np.full(38, weight)]), np.append(Y, weight))[0]
+    A, b = np.vstack([scale * X, np.full(38, weight)]), np.append(Y, weight)
+    best = optimize.lsq_linear(A, b, (0, np.inf), "bvls", tol=1e-15).x
     result = cd.solve(cd.LinearModel(scale * X, Y) + Simplex(38))
     assert result.fun == pytest.approx(np.mean((scale * X @ best - Y) ** 2) / 2)
 

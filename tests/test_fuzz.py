@@ -56,11 +56,27 @@ def test_hard_cases(seed, interpreted):
     ("seed", "outcome"),
     [
         pytest.param(33253, "no minimiser", id="rounding moves a bounded coordinate"),
+        pytest.param(2004513, "no minimiser", id="f underflows, but the gap does not"),
         pytest.param(1007939, "converged", id="a secant step is too short to move"),
     ],
 )
 def test_hard_cases_of_other_kinds(seed, outcome, interpreted):
     assert verdict(draw(seed), seconds=120).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(2002815, id="huge cells hide a ridge's curvature"),
+        pytest.param(2074259, id="large columns hide L1's slope along a null direction"),
+        pytest.param(2095722, id="f underflows"),
+        pytest.param(2011464, id="a null direction has no slope"),
+        pytest.param(2052214, id="a Function crawls down a valley"),
+    ],
+)
+def test_no_false_claim_where_float64_gives_out(seed, interpreted):
+    found = verdict(draw(seed), seconds=120)
+    assert found.outcome not in FAULTS, found
 
 
 def model(X, y, loss="squared", **changes):

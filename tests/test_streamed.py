@@ -2,6 +2,7 @@
 
 import re
 import tracemalloc
+import uuid
 
 import attrs
 import dask
@@ -30,9 +31,9 @@ def unknown(array):
 
 def pieces(X, kind):
     blocks = np.split(X, np.cumsum(HEIGHTS)[:-1])
-    return da.concatenate(
-        [da.from_delayed(dask.delayed(kind)(b), b.shape, meta=kind(X[:0, :0])) for b in blocks]
-    )
+    name = f"pieces-{uuid.uuid4().hex}"  # Old versions of Dask cannot concatenate sparse arrays.
+    graph = {(name, k, 0): (kind, block) for k, block in enumerate(blocks)}
+    return da.Array(graph, name, (tuple(map(len, blocks)), X.shape[1:]), meta=kind(X[:0, :0]))
 
 
 @pytest.fixture

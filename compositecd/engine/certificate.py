@@ -24,6 +24,7 @@ from compositecd.arrays import EPSILON, Array, Index, Values
 from compositecd.blocks import LEAST_CONSTANT, bounded, combine, inner, norm, peek, stride, times
 from compositecd.smooth.oracle import Measurement
 
+UNDERFLOW = 1e-305  # What a value may have lost to it, so no gap is less.
 _LONG = 1e13  # The long step, in units of the distance over which the slope is worth all of f.
 
 

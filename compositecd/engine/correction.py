@@ -18,7 +18,7 @@ import numpy as np
 
 from compositecd.arrays import EPSILON, Array
 from compositecd.engine.active_set import ActiveSet
-from compositecd.engine.certificate import Certificate, examine, extent
+from compositecd.engine.certificate import UNDERFLOW, Certificate, examine, extent
 from compositecd.engine.problem import Problem
 from compositecd.factorization import ConjugateGradients, Factorization, Solver, factorised
 from compositecd.smooth.oracle import Measurement
@@ -108,7 +108,12 @@ class DualPoint:
             doubt = 2 * (solver.norm_within(errors[some]) + solver.norm(left))
         falls = system.falls(left, taylor.precision * length * roots[some]).any()
         errors = errors + roots * (doubt + taylor.precision * float(roots[some] @ np.abs(step)))
-        slopes[some], errors[some] = balanced, 0.0
+        # Beside a huge cell, a direction can seem null and not be. Unless h is level, h answers.
+        met, null = np.ones(len(some), bool), solver.null
+        level = np.abs(target @ null) <= 1e-9 * np.abs(target[solver.dependent])
+        level |= target[solver.dependent] == 0
+        met[solver.dependent] = level & (system.active.curvatures[solver.dependent] == 0)
+        slopes[some[met]], errors[some[met]] = balanced[met], 0.0
         return cls(step, math.inf if falls else (length + doubt) * (length + doubt), slopes, errors)
 
 
@@ -179,7 +184,7 @@ def plain(problem: Problem, taylor: Taylor, tol: float) -> tuple[Certificate, fl
         problem.penalty, x, taylor.gradient.copy(), taylor.diagonal.copy(), curvature, energy,
         -1.0, 0.0, 0.0, 0.0, 0.0, np.empty(len(x), int),
     )  # fmt: skip
-    error = taylor.error + (16 + math.sqrt(len(x))) * EPSILON * abs(h)
+    error = taylor.error + (16 + math.sqrt(len(x))) * EPSILON * abs(h) + UNDERFLOW
     error += 0.0 if oracle.scale is None else oracle.moment_error * abs(h)
     # An imbalance of 1 leaves it to the Newton step to show that the intercepts stay finite.
     at = Measurement(

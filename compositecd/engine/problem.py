@@ -9,7 +9,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import EPSILON, Array
-from compositecd.engine.certificate import Certificate, examine, extent
+from compositecd.engine.certificate import UNDERFLOW, Certificate, examine, extent
 from compositecd.objective import Objective
 from compositecd.penalties.bound import LOWER
 from compositecd.penalties.separable import Separable
@@ -200,7 +200,7 @@ class Problem:
             gap += (short * short if oracle.quadratic else short) * height
         if precision:  # The errors in `fun`, in z, and in the x that `decode` gives.
             blur = 2 * (precision + oracle.decoding_error) * (reach + oracle.fixed_extent)
-            gap += precision * (size + abs(h) + reach * spread) + blur * blur
+            gap += precision * (size + abs(h) + reach * spread) + blur * blur + UNDERFLOW
             gap += 0.0 if oracle.scale is None else oracle.moment_error * abs(h)
         least = self.least_gap(value, h, reach)
         scale = min(abs(fun), height + abs(h))

@@ -124,8 +124,6 @@ def _cholesky(Q: Array, scale: Array, shift: float, deadline: float) -> tuple[Ar
 
 
 def _lanczos(matrix: Symmetric, scale: Array) -> Spectrum:
-    import scipy.linalg
-
     def recurrence() -> Iterator[tuple[Array, float, float]]:
         v = np.random.default_rng(0).standard_normal(matrix.size)
         v, previous, beta = v / np.linalg.norm(v), 0.0 * v, 0.0
@@ -140,7 +138,7 @@ def _lanczos(matrix: Symmetric, scale: Array) -> Spectrum:
             previous, v = v, w / beta
 
     alphas, betas = np.array([(alpha, beta) for _, alpha, beta in recurrence()]).T
-    values, vectors = scipy.linalg.eigh_tridiagonal(alphas, betas[:-1])
+    values, vectors = np.linalg.eigh(np.diag(alphas) + np.diag(betas[:-1], -1))
     if values[0] > -1e-9:
         return Spectrum()
     # Running the recurrence again is cheaper than keeping its vectors.

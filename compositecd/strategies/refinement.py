@@ -148,7 +148,10 @@ class Refinement:
         # Where the model is itself a guess, the search that failed along it is the better estimate.
         guessed = not taylor.exact or not (problem.dual or (problem.convex and solver.valleys.size))
         stationary = found.residual <= tol or not problem.penalty_convex
-        if guessed and stationary and newton.admitted and gain <= (allowed := found.allowed(tol)):
+        # A flat direction that still slopes can give ever more, in steps that are each negligible.
+        level = taylor.exact or not problem.convex or newton.decrement < math.inf
+        allowed = found.allowed(tol)
+        if guessed and stationary and level and newton.admitted and gain <= allowed:
             if now.is_resolved(allowed) and has_minimiser(problem, newton):
                 return attrs.evolve(found, estimate=max(gain, 0.0), corrected=True)
         flattest = None
@@ -186,10 +189,9 @@ class Refinement:
             if trial.fun <= now.fun + now.noise:
                 yield trial
         trial = self._towards(newton, end)
-        if ray is None:
+        if ray is None or not (slope := abs(float(system.slopes @ ray))):
             yield trial
         else:  # It must go on until it meets some curvature, however little that gains.
-            slope = abs(float(system.slopes @ ray))
             other = now.search(active, ray * ((newton.certificate.scale or slope) / slope), 0.0)
             yield other if other is not now and other.fun - trial.fun < now.negligible else trial
             if (reason := self.problem.escape(newton.certificate)) is not None:
