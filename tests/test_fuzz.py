@@ -70,6 +70,7 @@ def test_hard_cases_of_other_kinds(seed, outcome, interpreted):
         pytest.param(2002815, id="huge cells hide a ridge's curvature"),
         pytest.param(2074259, id="large columns hide L1's slope along a null direction"),
         pytest.param(2095722, id="f underflows"),
+        pytest.param(2087780, id="rounding near an exact fit is not a wrong gradient"),
         pytest.param(2011464, id="a null direction has no slope"),
         pytest.param(2052214, id="a Function crawls down a valley"),
     ],

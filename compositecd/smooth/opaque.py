@@ -81,7 +81,10 @@ class OpaqueOracle(Oracle):
         def rise(share: float) -> float:
             return self.value(at.point + share * direction) - at.value
 
-        found = contradiction(rise, claimed, 1e-3 * typical, abs(at.value))
+        # Near an exact fit, g's small residuals still carry the rounding of its large terms.
+        terms_size = float(np.abs(at.point) @ np.sqrt(at.squares))
+        size = abs(at.value) + math.sqrt(abs(at.value)) * terms_size
+        found = contradiction(rise, claimed, 1e-3 * typical, size)
         if found is not None:
             raise ValueError(
                 f"{type(self.smooth).__name__}'s {method} is not the derivative of its value: "
