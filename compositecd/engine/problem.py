@@ -213,11 +213,9 @@ class Problem:
 
     def escape(self, certificate: Certificate) -> str | None:
         """Why f has no minimiser, if that can be shown from this point."""
-        rates = (
-            None
-            if certificate.corrected and self.oracle.recedes
-            else self.escape_rates(certificate)
-        )
+        if certificate.corrected and self.oracle.recedes:
+            return None
+        rates = self.escape_rates(certificate)
         return None if rates is None else self.oracle.escape(certificate.measurement.point, *rates)
 
     def may_recede(self, certificate: Certificate) -> bool:

@@ -18,6 +18,7 @@ from compositecd.arrays import Array, numeric, positional, require_finite, summi
 from compositecd.smooth.cache import Cache
 from compositecd.smooth.taylor.base import Taylor
 from compositecd.smooth.taylor.differences import Differences
+from compositecd.smooth.taylor.recession import from_point
 
 
 @attrs.define(eq=False)
@@ -235,7 +236,9 @@ class Oracle:
 
         `rising` and `falling` are h's rates of growth as each coordinate goes to ±infinity.
         """
-        return None
+        if not self.recedes:
+            return None
+        return from_point(self.taylor(self.uncentred(point)), self.intercepts, rising, falling)
 
 
 class Restriction:

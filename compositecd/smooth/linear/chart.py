@@ -18,7 +18,6 @@ from compositecd.smooth.oracle import Oracle
 from compositecd.smooth.taylor.base import Taylor
 from compositecd.smooth.taylor.datafits import Datafit, RowLosses
 from compositecd.smooth.taylor.linear import Block, LinearTaylor, Query
-from compositecd.smooth.taylor.recession import from_point
 
 _MOST_SUSPECTS = 200  # The widest columns are searched for an outlying cell.
 
@@ -63,11 +62,6 @@ class TableOracle(Oracle):
             return lambda query: query.ask(block)
 
         return LinearTaylor(self, point, blocks, self.datafit_kind)
-
-    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
-        if not self.recedes:
-            return None
-        return from_point(self.taylor(self.uncentred(point)), self.intercepts, rising, falling)
 
     def evenly_scaled(self, point: Array) -> bool:
         if self.quadratic:  # Each row has the same curvature wherever x is.

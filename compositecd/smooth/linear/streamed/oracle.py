@@ -25,7 +25,6 @@ from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
 from compositecd.smooth.taylor.base import Taylor
 from compositecd.smooth.taylor.datafits import RowLosses
 from compositecd.smooth.taylor.linear import LinearTaylor, Query
-from compositecd.smooth.taylor.recession import from_point
 from compositecd.workers import Workers
 
 NO_COLUMNS = (
@@ -193,11 +192,6 @@ class StreamedOracle(Oracle):
             return lambda query: self._raw().run(Ask(self.scoring, x, curved, query))
 
         return LinearTaylor(self, point, blocks, RowLosses)
-
-    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
-        if not self.recedes:
-            return None
-        return from_point(self.taylor(self.uncentred(point)), self.intercepts, rising, falling)
 
 
 class _StreamedRestriction(Restriction):
