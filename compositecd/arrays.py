@@ -4,15 +4,15 @@ import math
 import numbers
 import reprlib
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Index: TypeAlias = Any
+type Array = NDArray[Any]
+type Index = Any
 """One coordinate (an int) or a block of them (an integer array)."""
-Values: TypeAlias = Any
+type Values = Any
 """A float for one coordinate, or an array for a block."""
 
 EPSILON = float(np.finfo(float).eps)

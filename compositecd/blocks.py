@@ -152,7 +152,7 @@ class Partition(jit.Record):
             return result
         return self.block(b)
 
-    def completed(self, size: int) -> "Partition":
+    def completed(self, size: int) -> Partition:
         """These blocks, then each remaining coordinate below `size` as a block of its own."""
         remaining = np.ones(size, bool)
         remaining[self.members] = False

@@ -1,7 +1,5 @@
 """f = g + Σhᵢ."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import attrs

@@ -11,11 +11,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
-
-T = TypeVar("T")
 
 # Work is counted in matrix entries read from memory, each about a quarter of a nanosecond.
 _WORTH_A_THREAD = 6e5
@@ -33,7 +31,7 @@ class Workers:
     def lanes(self, work: float) -> int:
         return max(1, min(self.count, int(work / _WORTH_A_THREAD)))
 
-    def split(self, task: Callable[[int, int, int], T], total: int, work: float) -> list[T]:
+    def split[T](self, task: Callable[[int, int, int], T], total: int, work: float) -> list[T]:
         """Call `task(lane, start, stop)` over range(total). One lane's calls never overlap."""
         if work < 2 * _WORTH_A_THREAD:
             return [task(0, 0, total)]
@@ -46,9 +44,8 @@ class Workers:
 
 def available() -> int:
     """The cores that this process may use, less any limit set for it, as joblib sets one."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores or 1, int(limit) if limit.isdigit() else 8))
+    return max(1, min(os.process_cpu_count() or 1, int(limit) if limit.isdigit() else 8))
 
 
 @functools.cache
@@ -65,7 +62,7 @@ def memory() -> int:
     return min(limits)
 
 
-def together(calls: Sequence[Callable[[], T]], abandon: Callable[[], Any] = tuple) -> list[T]:
+def together[T](calls: Sequence[Callable[[], T]], abandon: Callable[[], Any] = tuple) -> list[T]:
     """Run the calls at once, the first on this thread. None is still running on return.
 
     After an error or Ctrl-C, `abandon` may tell the others to hurry.
@@ -83,7 +80,7 @@ def together(calls: Sequence[Callable[[], T]], abandon: Callable[[], Any] = tupl
         raise
 
 
-def _offer(call: Callable[[], T]) -> concurrent.futures.Future[T]:
+def _offer[T](call: Callable[[], T]) -> concurrent.futures.Future[T]:
     try:
         return _pool().submit(contextvars.copy_context().run, call)
     except RuntimeError:  # This thread has outlived the script, and so the pool.

@@ -5,7 +5,6 @@ import attrs
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn
 from scipy import sparse
 from sklearn import exceptions, linear_model
 from sklearn.base import clone
@@ -25,8 +24,6 @@ LABELS = {
     3: np.array([7, -2, 3])[np.digitize(Y, np.quantile(Y, [0.2, 0.6]))],
 }
 EXACT = {"tol": 1e-12, "max_iter": 100_000}
-RECENT = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 8)
-needs_recent = pytest.mark.skipif(not RECENT, reason="compares with scikit-learn 1.8's parameters")
 
 
 def assert_same_fit(model, peer, *more, atol=1e-5):
@@ -69,12 +66,10 @@ def test_group_lasso_of_single_columns_is_the_multi_task_lasso():
     ],
 )
 def test_logistic_regression_agrees_with_scikit_learn(params, classes):
-    if not RECENT and "class_weight" in params:
-        pytest.skip("older versions balance classes without the rows' weights")
     y, solver = LABELS[classes], "saga" if "l1_ratio" in params else "lbfgs"
     model = ours.LogisticRegression(**params).fit(X, y, WEIGHTS)
-    if RECENT:  # It goes by l1_ratio alone, and 1.10 has no `penalty`.
-        params = {name: value for name, value in params.items() if name != "penalty"}
+    # The peer goes by l1_ratio alone.
+    params = {name: value for name, value in params.items() if name != "penalty"}
     peer = linear_model.LogisticRegression(**params, solver=solver, random_state=0, **EXACT)
     peer.fit(X, y, WEIGHTS)
     np.testing.assert_allclose(model.coef_, peer.coef_, atol=1e-4)
@@ -92,7 +87,6 @@ def test_penalty_overrides_l1_ratio_and_c():
     assert np.abs(fits[0].coef_).sum() < np.abs(fits[2].coef_).sum()
 
 
-@needs_recent
 @pytest.mark.parametrize(
     ("name", "params"),
     [
@@ -107,7 +101,6 @@ def test_cross_validated_least_squares_agrees_with_scikit_learn(name, params):
     assert_same_fit(model, peer, "alpha_", "alphas_", "mse_path_")
 
 
-@needs_recent
 @pytest.mark.parametrize("classes", [2, 3])
 def test_cross_validated_logistic_regression_agrees_with_scikit_learn(classes):
     params = {"Cs": [0.01, 0.1, 1, 10], "l1_ratios": (0,), "scoring": "neg_log_loss", "cv": 3}

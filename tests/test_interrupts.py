@@ -13,9 +13,10 @@ from numba.core import codegen
 
 import compositecd as cd
 from compositecd import jit
-from compositecd.engine.monitor import Bar, Monitor
+from compositecd.engine.monitor import Monitor
 from compositecd.estimators import Lasso
 from compositecd.jit import compiler
+from compositecd.lab.recorder import Recorder
 from tests.methods import quadratic
 from tests.reference import dataset
 
@@ -92,7 +93,7 @@ def test_a_comparison_keeps_the_runs_that_are_done(ctrl_c):
     def race():
         cd.compare(G, selectors=cd.Random(), seeds=3, max_updates=5)
 
-    done = [len(stop.result.traces) for stop in interruptions(Bar, "show", ctrl_c, race)]
+    done = [len(stop.result.traces) for stop in interruptions(Recorder, "record", ctrl_c, race)]
     assert set(done) == {0, 1, 2}
 
 

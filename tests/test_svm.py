@@ -67,9 +67,6 @@ def test_parameters_mean_what_they_do_in_scikit_learn(options, classes):
     X, z = dataset(cd.Squared(), 60, 5)
     y, weights = np.digitize(z, [0.5, 1.5][: classes - 1]), np.linspace(0.5, 2, 60)
     ours = LinearSVC(0.3, tol=1e-12, **options).fit(X, y, weights)
-    if options.get("class_weight") == "balanced":  # scikit-learn 1.6 counts rows, not weights.
-        balanced = weights.sum() / classes / np.bincount(y, weights)
-        options = options | {"class_weight": dict(enumerate(balanced))}
     peer = svm.LinearSVC(C=0.3, tol=1e-9, max_iter=10**6, random_state=0, **options)
     peer.fit(X, y, weights)
     np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-4)

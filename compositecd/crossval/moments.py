@@ -36,7 +36,7 @@ class Moments:
     covariance: Array
 
     @classmethod
-    def of(cls, subsets: Subsets, rows: Array, workers: Workers) -> "Moments":
+    def of(cls, subsets: Subsets, rows: Array, workers: Workers) -> Moments:
         data, size = subsets.copied(rows).data(), subsets.whole.size
         y = data.y - data.offset if len(data.offset) else data.y
         level = y[0] + data.weights @ (y - y[0])
@@ -48,7 +48,7 @@ class Moments:
         return cls(subsets.weight(rows), np.append(table.means, level), covariance)
 
     @classmethod
-    def pooled(cls, blocks: Sequence["Moments"]) -> "Moments":
+    def pooled(cls, blocks: Sequence[Moments]) -> Moments:
         weights = np.array([block.weight for block in blocks])
         shares = weights / weights.sum()
         # Measured from the first block, a constant column's deviations are exactly zero.

@@ -4,15 +4,12 @@ import concurrent.futures
 import contextvars
 import threading
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from compositecd import jit
 from compositecd.engine.monitor import Bar
 
-T = TypeVar("T")
 
-
-def run_all(jobs: Sequence[Callable[[], T]], lanes: int, bar: Bar) -> list[T]:
+def run_all[T](jobs: Sequence[Callable[[], T]], lanes: int, bar: Bar) -> list[T]:
     """The jobs' results, in order. An error or Ctrl-C stops those that are running."""
     if lanes == 1:
         results: list[T] = []

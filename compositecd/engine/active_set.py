@@ -37,7 +37,7 @@ class ActiveSet:
     @classmethod
     def at(
         cls, penalty: Any, x: Array, gradient: Array, errors: Array, constants: Array
-    ) -> "ActiveSet":
+    ) -> ActiveSet:
         """A coordinate enters if any gradient within `errors` of this one would move it."""
         fields, blocks = np.zeros((7, len(x))), None
         fields[_CURVATURE] = math.inf
@@ -62,12 +62,12 @@ class ActiveSet:
     def __len__(self) -> int:
         return len(self.some)
 
-    def __getitem__(self, which: Array) -> "ActiveSet":
+    def __getitem__(self, which: Array) -> ActiveSet:
         *vectors, blocks = attrs.astuple(self, recurse=False)
         blocks = blocks if blocks is None else blocks[which][:, which]
         return ActiveSet(*(each[which] for each in vectors), blocks)  # type: ignore[call-arg]
 
-    def joined(self, other: "ActiveSet") -> "ActiveSet":
+    def joined(self, other: ActiveSet) -> ActiveSet:
         """With these other coordinates too, all in order."""
         (*own, blocks), (*more, _) = (attrs.astuple(each, recurse=False) for each in (self, other))
         if blocks is not None:
@@ -88,7 +88,7 @@ class ActiveSet:
         product: Array = (self.curvatures * V.T).T
         return product if self.blocks is None else product + self.blocks @ V
 
-    def majorised(self) -> "ActiveSet":
+    def majorised(self) -> ActiveSet:
         """With each group as curved along itself as across, which for a norm is an upper bound."""
         import scipy.sparse
 

@@ -73,7 +73,7 @@ class NewtonSystem:
         some = self.active.some
         return self.taylor.times(some, V, some) + self.active.times(V)
 
-    def within(self, which: Array) -> "NewtonSystem":
+    def within(self, which: Array) -> NewtonSystem:
         gram = None if self.gram is None else self.gram[which][:, which]
         return NewtonSystem(self.taylor, self.active[which], gram)
 
@@ -96,7 +96,7 @@ class DualPoint:
     errors: Array
 
     @classmethod
-    def of(cls, system: NewtonSystem, target: Array) -> "DualPoint":
+    def of(cls, system: NewtonSystem, target: Array) -> DualPoint:
         taylor, solver, some = system.taylor, system.solver, system.active.some
         slopes, errors, rhs = taylor.gradient.copy(), taylor.errors, taylor.gradient[some] + target
         step, length, doubt = -solver.solve(rhs), solver.norm(rhs), 0.0

@@ -1,7 +1,5 @@
 """An objective, prepared for one solve."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -18,7 +18,7 @@ def seeds(seed: Any, count: int) -> Array:
     """Independent 64-bit seeds from a user's one."""
     try:
         return np.random.SeedSequence(seed).generate_state(count, np.uint64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"seed must be None or an integer from 0 up, not {seed!r}") from None
 
 
@@ -35,7 +35,7 @@ class Generator(jit.Record):
     counter: Array
 
     @classmethod
-    def seeded(cls, seed: Any) -> "Generator":
+    def seeded(cls, seed: Any) -> Generator:
         return cls(_first_seed(seed).copy() if type(seed) is int else seeds(seed, 1))
 
     def random(self) -> float:

@@ -1,7 +1,5 @@
 """Everything that changes during a run, and all that selectors and update rules may ask."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -21,7 +21,7 @@ class Summary(str):
     def of(
         cls, lines: Sequence[str], header: Sequence[Any], rows: Sequence[Sequence[Any]],
         footer: str = "", *, words: Sequence[int] = (0,),
-    ) -> "Summary":  # fmt: skip
+    ) -> Summary:  # fmt: skip
         """The columns in `words` are aligned left, and the rest right."""
         cells = [[str(cell) for cell in row] for row in ([header, *rows] if rows else [])]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

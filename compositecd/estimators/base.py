@@ -100,13 +100,9 @@ class LinearEstimator(BaseEstimator):
             self.feature_names_in_ = np.fromiter(names, object, len(names))
 
     def _check_columns(self, X: Any) -> None:
-        """Old versions of scikit-learn do not see the names of a recent Polars frame."""
         names, known = column_names(X), getattr(self, "feature_names_in_", None)
-        named = known is not None and str in set(map(type, names or ()))
-        if not (named and names == np.asarray(known).tolist()):
+        if known is None or names != np.asarray(known).tolist():  # It is slow on a wide frame.
             validate_data(self, inputs.header(X), reset=False, skip_check_array=True)
-            if named:
-                raise ValueError("X's feature names should match those at fit, in the same order")
 
     def _model(self, sample: Sample, y: Array, loss: Loss) -> LinearModel:
         return LinearModel(

@@ -99,7 +99,9 @@ class _Primal:
         w = examples.combination(np.arange(len(x)), alpha * self.y, self.workers)
         precision, (fun, error) = summing_error(len(x)), self.value(w)
         blur = precision * float(alpha @ np.sqrt(examples.squares))
-        lower = -dual.fun - precision * float(alpha.sum()) - blur * (np.linalg.norm(w) + blur)
+        lower = (
+            -dual.fun - precision * float(alpha.sum()) - blur * (float(np.linalg.norm(w)) + blur)
+        )
         allowed = max(tol, 4 * (precision + summing_error(len(w))))
         status, reason = dual.status, dual.message.rpartition(" (")[0]
         if fun + error - lower > allowed * fun and status in (Status.CONVERGED, Status.STALLED):

@@ -1,8 +1,6 @@
 """Hints to the processor and the compiler."""
 
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class Prefetch:
@@ -21,7 +19,7 @@ class Borrow:
     Numba counts at each call that it cannot see through. No view of the result may be returned.
     """
 
-    def __call__(self, array: T) -> T:
+    def __call__[T](self, array: T) -> T:
         return array
 
 

@@ -7,7 +7,7 @@ import gc
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from compositecd.jit.parts import DTYPES, Part, PythonOnly, array_kind, mirror_o
 from compositecd.jit.signals import holding_interrupts
 from compositecd.jit.source import routine
 
-F = TypeVar("F", bound=Callable[..., Any])
 _Plan = tuple[list[int], list[int], dict[tuple[Any, ...], Callable[..., Any] | None]]
 """For arguments of some classes: where the arrays are, where the parts are, and the entries."""
 
@@ -61,7 +60,7 @@ def is_native(part: Part) -> bool:
         return False
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile `function`, with all that it calls, when Python calls it.
 
     It takes parts, C-contiguous arrays and numbers by position, and releases the GIL. If it

@@ -9,14 +9,12 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 import attrs
 import numpy as np
 
 from compositecd.jit.source import Members, digest, fits, is_builtin, members, routine, source_of
-
-T = TypeVar("T")
 
 _OURS = __name__.partition(".")[0] + "."
 _WORDS = {float: ctypes.c_double, int: ctypes.c_int64, bool: ctypes.c_int64}
@@ -40,7 +38,7 @@ class Record(Part):
     record's fields, because unchecked code trusts them.
     """
 
-    _mirror: "Mirror | None" = None
+    _mirror: Mirror | None = None
 
     if not TYPE_CHECKING:
 
@@ -66,7 +64,7 @@ class Record(Part):
 
 
 @dataclass_transform(field_specifiers=(attrs.field,))
-def record(cls: type[T]) -> type[T]:
+def record[T](cls: type[T]) -> type[T]:
     """Declare the fields of a `Record` subclass."""
     # A frozen class's __init__ fills __dict__ directly, which is several times faster than
     # going through Record.__setattr__. Keep that __init__ and undo the freezing.

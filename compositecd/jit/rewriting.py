@@ -17,7 +17,7 @@ class Rewrite(FunctionPass):
     def __init__(self) -> None:
         FunctionPass.__init__(self)
 
-    def visit(self, code: "Code", statement: Any) -> None:
+    def visit(self, code: Code, statement: Any) -> None:
         raise NotImplementedError
 
     def run_pass(self, state: Any) -> bool:

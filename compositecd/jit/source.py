@@ -11,12 +11,10 @@ import hashlib
 import sys
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, EllipsisType, FunctionType, ModuleType, NoneType
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 import numpy as np
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _LIBRARIES = ("builtins", "math", "cmath", "random", "numpy", "numpy.linalg", "numpy.random")
 """Modules whose functions Numba implements, and whose contents the toolchain's versions fix."""
@@ -68,13 +66,13 @@ _builtin_snapshots: dict[Any, Any] = {}
 _user_snapshots: dict[Any, Any] = {}
 
 
-def reassociate(function: F) -> F:
+def reassociate[F: Callable[..., Any]](function: F) -> F:
     """Let the compiler reorder this function's sums, which it needs to vectorise them."""
     function.reassociate = True  # type: ignore[attr-defined]
     return function
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Copy this function into each compiled caller, however many there are."""
     function.inline = True  # type: ignore[attr-defined]
     return function

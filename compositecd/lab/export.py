@@ -1,7 +1,5 @@
 """A report as rows, for data frames and CSV files."""
 
-from __future__ import annotations
-
 import csv
 import os
 from collections.abc import Iterator

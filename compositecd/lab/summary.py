@@ -1,7 +1,5 @@
 """One method's cost to one accuracy, over its runs."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A report laid out for a terminal and for a notebook."""
 
-from __future__ import annotations
-
 import collections
 import math
 import textwrap
@@ -47,7 +45,7 @@ def _wrapped(line: str) -> str:
 
 def _aligned(grid: Grid, widths: list[int]) -> str:
     rows = [grid[0], ["-" * width for width in widths], *grid[1:]]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
 
 
 def html(report: Report) -> str:

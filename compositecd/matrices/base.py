@@ -103,6 +103,6 @@ class Matrix(jit.Record):
         """X as a NumPy array or a SciPy CSC array, on the same memory."""
         raise NotImplementedError
 
-    def by_columns(self) -> "Matrix":
+    def by_columns(self) -> Matrix:
         """This matrix, or a copy of it in which single columns are fast."""
         return self

@@ -4,7 +4,7 @@ import functools
 import math
 import mmap
 from collections.abc import Iterable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import attrs
 import numpy as np
@@ -13,8 +13,6 @@ from compositecd.arrays import Array, unwrapped
 from compositecd.matrices import tiles
 from compositecd.matrices.ingest import exact_float
 from compositecd.workers import Workers, memory, together
-
-T = TypeVar("T")
 
 LARGEST_COPY = 2**25
 """The most entries of a memory-mapped X that are treated as an array in memory."""
@@ -33,13 +31,13 @@ class Chunk:
     """An array or a well-formed CSC matrix. A job that does not read X may get None."""
     vectors: dict[str, Array]
 
-    def take(self, rows: slice) -> "Chunk":
+    def take(self, rows: slice) -> Chunk:
         whole = self.X is None or rows.stop - rows.start == self.X.shape[0]
         vectors = {name: vector[rows] for name, vector in self.vectors.items()}
         return Chunk(self.start + rows.start, self.X if whole else self.X[rows], vectors)
 
 
-class Job(Generic[T]):
+class Job[T]:
     """One pass over all rows. It keeps nothing, so a lost chunk's share can simply be redone."""
 
     __slots__ = ()
@@ -70,7 +68,7 @@ class Chunks:
     """What any pass costs beside its reading, in matrix entries."""
     round_trips: int = 0
 
-    def run(self, job: Job[T]) -> T:
+    def run[T](self, job: Job[T]) -> T:
         raise NotImplementedError
 
     def subtract(self, amounts: Array) -> None:
@@ -86,7 +84,7 @@ class MappedChunks(Chunks):
         self.rows, self.columns = X.shape
         self.lanes = workers.count
 
-    def run(self, job: Job[T]) -> T:
+    def run[T](self, job: Job[T]) -> T:
         totals: dict[int, T] = {}
 
         def read(lane: int, low: int) -> None:

@@ -9,7 +9,7 @@ import math
 import pickle
 import threading
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 import numpy as np
@@ -22,8 +22,6 @@ from compositecd.matrices.chunks import Chunk, Chunks, Job, is_dask
 from compositecd.matrices.frames import column_names
 from compositecd.matrices.graphs import Graph, as_array, unique
 from compositecd.workers import Workers, available, serial_blas
-
-T = TypeVar("T")
 
 HELD_SHARE = 0.25
 """The share of the workers' memory up to which a lazy X is computed once and kept."""
@@ -214,7 +212,7 @@ class DaskChunks(Chunks):
             for _, batch in itertools.groupby(zip(lanes, chunks, strict=True), lambda e: e[0]):
                 yield [k for _, k in batch]
 
-    def run(self, job: Job[T]) -> T:
+    def run[T](self, job: Job[T]) -> T:
         # As bytes, so that the scheduler needs none of the user's modules.
         message = require("cloudpickle", "dask").dumps(job)
         settings = self.columns, self.stored, jit.is_native(jit.Part())

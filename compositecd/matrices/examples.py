@@ -29,7 +29,7 @@ class Examples(jit.Record):
     """Of reading one row, in matrix entries."""
 
     @classmethod
-    def of(cls, X: Any, bias: float, names: list[Any] | None) -> "Examples":
+    def of(cls, X: Any, bias: float, names: list[Any] | None) -> Examples:
         matrix = ingest.as_matrix(X.T).by_columns()
         if not matrix.dense and not X.has_canonical_format:
             matrix = ingest.repaired(X.T)
@@ -82,7 +82,7 @@ class Examples(jit.Record):
         workers.split(
             lambda lane, a, b: self._combine(rows, amounts, a, b, parts[lane]), len(rows), work
         )
-        return parts.sum(axis=0)  # type: ignore[no-any-return]
+        return parts.sum(axis=0)
 
     def times(self, rows: Array, w: Array, workers: Workers) -> Array:
         out, work = np.empty(len(rows)), self.cost * len(rows)

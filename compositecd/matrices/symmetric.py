@@ -33,7 +33,7 @@ class Symmetric(jit.Record):
     def array(self) -> Array:
         return self.operator() if self.dense else self.operator().toarray()  # type: ignore[no-any-return]
 
-    def select(self, coordinates: Array) -> "Symmetric":
+    def select(self, coordinates: Array) -> Symmetric:
         return _wrap(self.operator()[np.ix_(coordinates, coordinates)])
 
     def add_block(self, coordinates: Array, first: int, out: Array) -> None:

@@ -47,7 +47,7 @@ class Penalty(jit.Part):
         """The left and right derivatives of hᵢ at x. By default, found from `value`."""
         return numeric.slopes(self, x, i)
 
-    def on(self, indices: Any) -> "Penalty":
+    def on(self, indices: Any) -> Penalty:
         """This penalty on some coordinates only: integers, a mask or a slice."""
         return On(self, indices)
 

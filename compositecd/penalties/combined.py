@@ -1,7 +1,7 @@
 """Several terms as one part, which is all that compiled code takes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 import numpy as np
@@ -11,12 +11,11 @@ from compositecd.arrays import Array
 from compositecd.blocks import Partition
 from compositecd.penalties import numeric
 
-T = TypeVar("T")
 Located = tuple[Any, Array]
 """A term, and the coordinates that it sees as i = 0, 1, …"""
 
 
-def by_class(terms: list[tuple[Any, T]]) -> tuple[tuple[Any, T], ...]:
+def by_class[T](terms: list[tuple[Any, T]]) -> tuple[tuple[Any, T], ...]:
     """Terms of one class together, since pairs of like terms share their compiled code."""
     classes: dict[type, int] = {}
     return tuple(sorted(terms, key=lambda each: classes.setdefault(type(each[0]), len(classes))))
@@ -78,7 +77,7 @@ def _in_turn(terms: list[tuple[Any, int]]) -> Any:
 def _tree(join: Callable[[Any, Any], Any], items: list[Any]) -> Any:
     """Neighbours joined in rounds: n like items make O(log n) types to compile, and calls deep."""
     while len(items) > 1:
-        items = [*map(join, items[::2], items[1::2]), *items[len(items) // 2 * 2 :]]
+        items = [*map(join, items[::2], items[1::2], strict=False), *items[len(items) // 2 * 2 :]]
     return items[0]
 
 

@@ -4,8 +4,6 @@
 times a factor. A unit is the smallest set of coordinates on which the prox can act.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -5,8 +5,6 @@
 The first three fold exactly into any other term's prox, and compile once for all their sums.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

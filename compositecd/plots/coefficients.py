@@ -1,7 +1,5 @@
 """A result's largest coefficients, as bars."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How f fell during one solve."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 from compositecd.plots.axes import axes

@@ -1,7 +1,5 @@
 """Selection frequencies learnt from progress (after Glasmachers and Dogan, 2013)."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 

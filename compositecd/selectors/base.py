@@ -1,7 +1,5 @@
 """The base class for selectors."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import attrs

@@ -1,7 +1,5 @@
 """Selection of whole blocks, in an order that any other selector chooses."""
 
-from __future__ import annotations
-
 import numbers
 import reprlib
 from collections.abc import Sized

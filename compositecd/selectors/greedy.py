@@ -1,7 +1,5 @@
 """Selectors that take the most promising coordinates."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Independent random draws."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import attrs

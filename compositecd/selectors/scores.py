@@ -1,7 +1,5 @@
 """The Gauss–Southwell family: how much a coordinate or block deserves the next update."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """A selector confined to one thread's share of the coordinates or blocks."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import attrs

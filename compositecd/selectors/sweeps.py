@@ -1,7 +1,5 @@
 """Selectors that visit every coordinate once an epoch."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import attrs

@@ -1,7 +1,5 @@
 """The base class for smooth parts, and how they combine."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from typing import TYPE_CHECKING, Any, Self, overload

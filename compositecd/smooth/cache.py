@@ -55,7 +55,7 @@ class Cache(jit.Part):
         """∂g/∂xᵢ at (1 − t)·x + t·far, where `other` is this cache at `far`. Nesterov asks."""
         return (1.0 - t) * self.partial(x, i) + t * other.partial(far, i)  # type: ignore[no-any-return]
 
-    def for_scans(self, x: Array, earlier: Any) -> "Cache":
+    def for_scans(self, x: Array, earlier: Any) -> Cache:
         """This cache, or one that suits reading every partial after each move. Plain Python.
 
         `earlier` is what it last returned in this run, or None.

@@ -4,8 +4,6 @@ An oracle lives for one solve. Its points hold x (flattened, and scaled if stand
 then any intercepts.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Sequence

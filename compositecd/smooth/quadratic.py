@@ -54,7 +54,7 @@ class Quadratic(Prepared):
         return int(self.Q.shape[0]) if hasattr(self.Q, "shape") else len(self.Q)
 
     @classmethod
-    def merged(cls, terms: list[tuple[float, Any]]) -> "Quadratic":
+    def merged(cls, terms: list[tuple[float, Any]]) -> Quadratic:
         """Only the whole Q shows whether a sum is convex and bounded below."""
         Q = sum(np.float64(weight) * term._matrix() for weight, term in terms)
         return Quadratic(Q, sum(weight * term._linear() for weight, term in terms))

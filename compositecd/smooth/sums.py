@@ -133,7 +133,7 @@ class _Total(Measurement):
     @classmethod
     def of(
         cls, weights: list[float], parts: list[Measurement], shared: slice, unscale: Array
-    ) -> "_Total":
+    ) -> _Total:
         lead = parts[0]
         gradient, squares = weights[0] * lead.gradient, weights[0] * lead.curvature * lead.squares
         for weight, part in zip(weights[1:], parts[1:], strict=True):

@@ -40,7 +40,7 @@ class Outcome:
     @classmethod
     def of(
         cls, strategy: Strategy, certificate: Certificate, monitor: Monitor, stop: Stop | None
-    ) -> "Outcome":
+    ) -> Outcome:
         verdict = judge(strategy.problem, certificate, monitor.tol, stop)
         return cls(strategy.problem, certificate, *verdict, monitor.nit, strategy.name)
 

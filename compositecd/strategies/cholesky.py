@@ -31,7 +31,7 @@ class Factor(jit.Record):
     """How many rows the last `follow` had to factorise."""
 
     @classmethod
-    def of(cls, capacity: int) -> "Factor":
+    def of(cls, capacity: int) -> Factor:
         members, bends = np.empty(capacity, int), np.empty(capacity)
         return cls(np.empty((0, 0)), members, bends, np.empty(1, np.int32))
 

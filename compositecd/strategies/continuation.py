@@ -134,7 +134,7 @@ class Continuation:
             known += [(stage.strength, stage.start) for stage in batch if stage.start is not None]
             known = sorted(dict(known).items(), key=lambda each: -each[0])[-_REMEMBERED:]
 
-    def _single(self, auto: Automatic, stage: "_Stage") -> Outcome:
+    def _single(self, auto: Automatic, stage: _Stage) -> Outcome:
         assert stage.start is not None
         self.use(stage.strength)
         self.monitor.begin_again(stage.nit)
@@ -144,7 +144,7 @@ class Continuation:
         return outcome
 
     def _together(
-        self, auto: Automatic, batch: list["_Stage"], known: list[tuple[float, Measurement]]
+        self, auto: Automatic, batch: list[_Stage], known: list[tuple[float, Measurement]]
     ) -> list[Outcome | None]:
         problem, monitor, restriction = self.problem, self.monitor, auto.restriction
         self.use(batch[-1].strength)

@@ -1,7 +1,5 @@
 """How threads that each hold a private state hand one another their moves."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from compositecd import jit

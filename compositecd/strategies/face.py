@@ -24,7 +24,7 @@ class Face(jit.Record):
     count: int
 
     @classmethod
-    def of(cls, capacity: int) -> "Face":
+    def of(cls, capacity: int) -> Face:
         return cls(np.empty(capacity, int), np.empty((9, capacity)), 0)
 
     @jit.kernel

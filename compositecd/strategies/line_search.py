@@ -29,7 +29,7 @@ class Iterate:
     fun: float
 
     @classmethod
-    def at(cls, problem: Problem, monitor: Monitor, x: Array, curved: bool = False) -> "Iterate":
+    def at(cls, problem: Problem, monitor: Monitor, x: Array, curved: bool = False) -> Iterate:
         taylor = problem.oracle.taylor(x, curved)
         fun = taylor.value + problem.penalty.total(x)
         return cls(problem, monitor, taylor, fun if abs(fun) < math.inf else math.inf)
@@ -44,7 +44,7 @@ class Iterate:
         """A gain that no search need wait for."""
         return 1e-3 * self.monitor.tol * abs(self.fun) + self.noise
 
-    def moved_to(self, x: Array) -> "Iterate":
+    def moved_to(self, x: Array) -> Iterate:
         """f at the feasible point nearest to x, which is overwritten."""
         self.monitor.poll()
         if not np.isfinite(x).all():
@@ -52,14 +52,14 @@ class Iterate:
         self.problem.penalty.project(x)
         return self.at(self.problem, self.monitor, x)
 
-    def placed(self, active: ActiveSet, values: Array) -> "Iterate":
+    def placed(self, active: ActiveSet, values: Array) -> Iterate:
         x = self.taylor.point.copy()
         x[active.some] = values
         return self.moved_to(x)
 
     def search(
         self, active: ActiveSet, move: Array, enough: float, end: Array | None = None
-    ) -> "Iterate":
+    ) -> Iterate:
         """Along `move`, until only `enough` is left to gain. A whole step lands on `end`."""
         if not move.any():
             return self
@@ -84,9 +84,9 @@ class Iterate:
         return self._bracket(attempt, first, farthest, enough)
 
     def _bracket(
-        self, attempt: Callable[[float], tuple["Iterate", float]], first: float, farthest: float,
+        self, attempt: Callable[[float], tuple[Iterate, float]], first: float, farthest: float,
         enough: float,
-    ) -> "Iterate":  # fmt: skip
+    ) -> Iterate:  # fmt: skip
         """Seeks a zero of the slope, which still shows progress where values are too fine."""
         best, low, low_slope, high, high_slope = self, 0.0, first, math.inf, math.inf
         share, hopeless = min(1.0, farthest), 1e-6 * EPSILON * abs(self.fun) * bool(enough)
@@ -117,7 +117,7 @@ class Iterate:
                 break
         return best
 
-    def proximal_step(self) -> "Iterate":
+    def proximal_step(self) -> Iterate:
         """It finds the kinks and jumps of h that its second-order model does not know."""
         taylor = self.taylor
         for share in (1.0, 0.1, 0.01, 0.001):
@@ -129,7 +129,7 @@ class Iterate:
                 return trial
         return self
 
-    def extrapolated(self) -> "Iterate":
+    def extrapolated(self) -> Iterate:
         """The best multiple of x, along which f may still fall where its gradient shows nothing."""
         best, x = self, self.taylor.point
         for power in range(-6, 60) if x.any() else ():

@@ -29,7 +29,7 @@ class Method:
     asynchronous: bool = False
 
     @classmethod
-    def of(cls, selector: Any, update: Any, acceleration: Any) -> "Method":
+    def of(cls, selector: Any, update: Any, acceleration: Any) -> Method:
         """Check what a user has named, and fill in the rest."""
         _require("selector", selector, Selector, "Cyclic", "select")
         _require("update", update, UpdateRule, "Proximal", "apply")
@@ -38,7 +38,7 @@ class Method:
             selector = (acceleration and acceleration.defaults()) or Cyclic()
         return cls(selector, Proximal() if update is None else update, acceleration)
 
-    def on(self, threads: int, asynchronous: bool) -> "Method":
+    def on(self, threads: int, asynchronous: bool) -> Method:
         if threads > MOST_THREADS:
             raise ValueError(f"threads must be at most {MOST_THREADS} with a named method")
         return attrs.evolve(self, threads=threads, asynchronous=asynchronous)

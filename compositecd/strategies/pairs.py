@@ -31,7 +31,7 @@ class Pairs(jit.Record):
     """The number of pairs so far. Pair k is in row k % len(s), until it is overwritten."""
 
     @classmethod
-    def of(cls, depth: int, diagonal: Array) -> "Pairs":
+    def of(cls, depth: int, diagonal: Array) -> Pairs:
         s, y = np.empty((2, depth, len(diagonal)))
         return cls(s, y, diagonal, np.empty((6, len(diagonal))), np.empty((2, depth)))
 

@@ -62,7 +62,7 @@ class Sweeper(jit.Record):
     sweeps: int = 0
 
     @classmethod
-    def of(cls, capacity: int, *, shuffle: bool, bends: Array) -> "Sweeper":
+    def of(cls, capacity: int, *, shuffle: bool, bends: Array) -> Sweeper:
         return cls(np.empty(capacity, int), Extrapolator.of(_DEPTH, capacity), shuffle, bends)
 
     def select(self, state: State) -> Any:

@@ -9,7 +9,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 import numpy as np
@@ -26,8 +26,6 @@ from compositecd.selectors.shares import NoShare
 from compositecd.strategies.exchange import Board, Courier
 from compositecd.updates.base import UpdateRule, Wrapper, started_rule
 from compositecd.workers import together
-
-T = TypeVar("T")
 
 # Exchanging more often keeps the lanes' partials fresher. A lane's work between two exchanges, in
 # matrix entries, is at least the first of these, and the second for each entry of the image.
@@ -109,7 +107,7 @@ class Synchronous:
     def work(self) -> int:
         return sum(lane.work for lane in self.lanes)
 
-    def _each(self, task: Callable[[int], T]) -> list[T]:
+    def _each[T](self, task: Callable[[int], T]) -> list[T]:
         calls = [functools.partial(task, k) for k in range(len(self.lanes))]
         return together(calls, self._halt) if self.native else [call() for call in calls]
 

@@ -109,7 +109,7 @@ class _Fault(Exception):
 
 
 @contextlib.contextmanager
-def _trial(part: Any, method: Method, case: Case) -> Iterator["_Trial"]:
+def _trial(part: Any, method: Method, case: Case) -> Iterator[_Trial]:
     with solving(case.f):
         trial = _Trial(method, case)
         try:

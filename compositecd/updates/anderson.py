@@ -1,7 +1,5 @@
 """Anderson extrapolation of sweeps (Bertrand and Massias, 2021)."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 

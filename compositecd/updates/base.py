@@ -1,7 +1,5 @@
 """The base classes for update rules and accelerations."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import attrs

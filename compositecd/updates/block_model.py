@@ -5,8 +5,6 @@ rest on a kink or a bound. Newton steps on the others then make the answer exact
 ill-conditioned H is.
 """
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """First-order steps."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import attrs

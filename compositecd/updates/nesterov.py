@@ -5,8 +5,6 @@ point w such that every other sequence is a blend (1 − t)·z + t·w. A step ch
 of each, so it never touches a whole vector.
 """
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, Any
 

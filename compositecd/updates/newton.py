@@ -1,7 +1,5 @@
 """Second-order steps on one coordinate or block."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import attrs

@@ -1,7 +1,5 @@
 """Repeating a rule on one coordinate."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 

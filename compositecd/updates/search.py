@@ -1,7 +1,5 @@
 """The tests that every line search and every extrapolation share."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Subgradient steps, which need no prox and do not descend."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 

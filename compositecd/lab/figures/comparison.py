@@ -1,7 +1,5 @@
 """A whole comparison in one figure, with one legend."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """f − f* against a cost, with a band over the seeds."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Performance profiles (Dolan and Moré, 2002)."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

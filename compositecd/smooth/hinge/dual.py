@@ -42,7 +42,7 @@ class HingeDual(Prepared):
         """From x to α, or back."""
         return np.where(self.flipped, self.ceiling - x, x)
 
-    def oracle(self, workers: Workers) -> "DualOracle":
+    def oracle(self, workers: Workers) -> DualOracle:
         return DualOracle(self, workers)
 
 
@@ -61,10 +61,10 @@ class DualOracle(Oracle):
         self.flipped_sum = base * dual.y
         self.precision = summing_error(dual.size, self.examples.width)
 
-    def taylor(self, point: Array, curved: bool = False) -> "DualTaylor":
+    def taylor(self, point: Array, curved: bool = False) -> DualTaylor:
         return DualTaylor(self, point)
 
-    def evaluate(self, rows: Array, signs: Array, slopes: Array, x: Array) -> "_Measured":
+    def evaluate(self, rows: Array, signs: Array, slopes: Array, x: Array) -> _Measured:
         w = self.base + self.examples.combination(rows, signs * x, self.workers)
         gradient = self.examples.times(rows, w, self.workers)
         gradient *= signs
@@ -73,13 +73,13 @@ class DualOracle(Oracle):
         squares = self.examples.squares if rows is self.rows else self.examples.squares[rows]
         return _Measured(x, square + linear, gradient, squares, 1.0, square - linear, w=w)
 
-    def measure(self, point: Array) -> "_Measured":
+    def measure(self, point: Array) -> _Measured:
         return self.evaluate(self.rows, self.signs, self.slopes, point)
 
     def start(self, point: Array) -> Start:
         return self.begin(self.rows, self.signs, self.slopes, self.measure(point))
 
-    def begin(self, rows: Array, signs: Array, slopes: Array, at: "_Measured") -> Start:
+    def begin(self, rows: Array, signs: Array, slopes: Array, at: _Measured) -> Start:
         scratch = np.zeros(len(at.w))
         cache = _DualCache(self.examples, rows, signs, slopes, at.w.copy(), scratch, at.value)
         return Start(cache, at.point.copy(), at.squares.copy(), guaranteed=True)

@@ -35,7 +35,7 @@ class OutputsCache(jit.Record, Cache):
     blends = True
 
     @classmethod
-    def at(cls, pairs: Pairs, rows: Any, max_curvature: float) -> "OutputsCache":
+    def at(cls, pairs: Pairs, rows: Any, max_curvature: float) -> OutputsCache:
         """From rows that have just been scored."""
         size = len(rows.weights)
         buffers = np.empty(size, np.uint32), np.empty(size), np.zeros(size)
@@ -98,7 +98,7 @@ class OutputsCache(jit.Record, Cache):
 
 def coupled_squares(
     pairs: Pairs, c: Array, s: Array | None, pull: Array, height: float
-) -> "CoupledSquares":
+) -> CoupledSquares:
     (width, count), size = c.shape, len(pairs.column)
     cache = CoupledSquares(
         pairs, c, s, pull.copy(), np.zeros(count), pull.sum(axis=1), np.zeros(width),

@@ -31,9 +31,9 @@ class CoxRestriction(JointRestriction):
     A large sparse working set gets a diagonal bound on the Hessian in z instead.
     """
 
-    oracle: "CoxOracle"
+    oracle: CoxOracle
 
-    def __init__(self, oracle: "CoxOracle") -> None:
+    def __init__(self, oracle: CoxOracle) -> None:
         super().__init__(oracle)
         self.design: Any = None
         self._contrasts: dict[int, _Contrasts] = {}

@@ -48,7 +48,7 @@ class Multinomial(JointLoss):
     def mean(self, z: Array) -> Array:
         """The classes' probabilities."""
         odds = np.exp(z - z.max(axis=-1, keepdims=True))
-        return odds / odds.sum(axis=-1, keepdims=True)  # type: ignore[no-any-return]
+        return odds / odds.sum(axis=-1, keepdims=True)
 
     def oracle(self, data: Data, workers: Workers) -> Oracle:
         return _MultinomialOracle(data, workers)
@@ -83,7 +83,7 @@ class _MultinomialOracle(OutputsOracle):
         return value, square * min(1.0, 2.0 / self.width), 1.0 - float(self._keep.min())
 
     def totals(self) -> Array:
-        return self.tally[:, :-2].sum(axis=0)  # type: ignore[no-any-return]
+        return self.tally[:, :-2].sum(axis=0)
 
     def dual(self) -> Array:
         return self.rows.pull * self._keep[self.data.y]

@@ -43,7 +43,7 @@ class RiskSets(jit.Record):
     @classmethod
     def of(
         cls, y: Array, weights: Array, strata: Array | None, rows: Array, *, efron: bool
-    ) -> "RiskSets":
+    ) -> RiskSets:
         order = rows[np.argsort(-y[0][rows])]
         if strata is None:
             strata = np.zeros(len(weights), int)
@@ -58,7 +58,7 @@ class RiskSets(jit.Record):
             np.zeros(len(weights)), np.empty(len(order)), np.empty((len(heads), 6)),
         )  # fmt: skip
 
-    def copy(self) -> "RiskSets":
+    def copy(self) -> RiskSets:
         fixed = self.order, self.starts, self.opens, self.events, self.weights, self.efron
         changing = self.z, self.pull, self.hazards, self.sums
         return RiskSets(*fixed, *(each.copy() for each in changing))

@@ -32,10 +32,10 @@ class Softmax(jit.Record):
     coupled = True
 
     @classmethod
-    def of(cls, y: Array, weights: Array, offset: Array, classes: int) -> "Softmax":
+    def of(cls, y: Array, weights: Array, offset: Array, classes: int) -> Softmax:
         return cls(y, weights, offset, *np.empty((3, classes, len(y))), *np.empty((3, len(y))))
 
-    def copy(self) -> "Softmax":
+    def copy(self) -> Softmax:
         own = self.z, self.pull, self.chance, self.losses, self.top, self.rest
         return Softmax(self.y, self.weights, self.offset, *(each.copy() for each in own))
 

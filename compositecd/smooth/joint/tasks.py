@@ -32,11 +32,11 @@ class _TaskRows(jit.Record):
     coupled = False
 
     @classmethod
-    def of(cls, flat: Rows, weights: Array, offset: Array) -> "_TaskRows":
+    def of(cls, flat: Rows, weights: Array, offset: Array) -> _TaskRows:
         shape = (-1, len(weights))
         return cls(flat, weights, offset, flat.z.reshape(shape), flat.pull.reshape(shape))
 
-    def copy(self) -> "_TaskRows":
+    def copy(self) -> _TaskRows:
         return self.of(self.flat.copy(self.flat.loss), self.weights, self.offset)
 
     def score(self, tally: Array, low: int, high: int) -> None:

@@ -30,7 +30,7 @@ class Balancer(jit.Record):
     """A d, for the latest θ."""
 
     @classmethod
-    def of(cls, design: Design, weights: Array, coordinates: Array) -> "Balancer | None":
+    def of(cls, design: Design, weights: Array, coordinates: Array) -> Balancer | None:
         """None if the columns are too many, or too nearly dependent."""
         count, rows = len(coordinates), design.matrix.rows
         if count > _MOST_COLUMNS or count * rows > _MOST_ENTRIES:

@@ -141,7 +141,7 @@ class _LazyHessian(Symmetric):
     dense = True
 
     @classmethod
-    def of(cls, source: SquaresCache, size: int) -> "_LazyHessian":
+    def of(cls, source: SquaresCache, size: int) -> _LazyHessian:
         room = min(size, _KEPT_ENTRIES // size)  # Pages that are never written take no memory.
         return cls(size, source, np.full(size, -1), np.empty((room + 1, size)))
 
@@ -182,7 +182,7 @@ class LossCache(jit.Record, Cache):
     blends = True
 
     @classmethod
-    def at(cls, design: Design, rows: Rows, max_curvature: float) -> "LossCache":
+    def at(cls, design: Design, rows: Rows, max_curvature: float) -> LossCache:
         """From rows that have just been evaluated."""
         size = len(rows.z)
         buffers = np.empty(size, np.uint32), np.empty(size), np.zeros(size)

@@ -33,7 +33,7 @@ class Data:
     def of(
         cls, X: Any, y: Any, loss: Loss, *, weights: Any, offset: Any, intercept: bool,
         standardize: bool, check: bool,
-    ) -> "Data":  # fmt: skip
+    ) -> Data:  # fmt: skip
         """From a user's arguments. `check` is as for `as_table`."""
         table = as_table("X", X, check=check)
         rows = table.shape[0]

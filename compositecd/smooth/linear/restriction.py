@@ -1,7 +1,5 @@
 """A linear model on a working set: its passes, its Hessian and their costs."""
 
-from __future__ import annotations
-
 import functools
 from typing import TYPE_CHECKING, Any
 

@@ -24,7 +24,7 @@ class Rows(jit.Record):
     pull: Array
     """weight·derivative at z."""
 
-    def copy(self, loss: Any) -> "Rows":
+    def copy(self, loss: Any) -> Rows:
         return Rows(loss, self.y, self.weights, self.offset, self.z.copy(), self.pull.copy())
 
     @jit.kernel

@@ -37,7 +37,7 @@ class Recession:
     margin: float = 0.0
     """Likewise, the most that a term falls."""
 
-    def __add__(self, other: "Recession") -> "Recession":
+    def __add__(self, other: Recession) -> Recession:
         return Recession(
             self.rising + other.rising, self.falling + other.falling, self.flat + other.flat,
             max(self.doubt, other.doubt), max(self.margin, other.margin),

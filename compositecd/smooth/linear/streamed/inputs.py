@@ -34,7 +34,7 @@ class Inputs:
     names: list[Any] | None
 
     @classmethod
-    def of(cls, X: Any, **vectors: Any) -> "Inputs":
+    def of(cls, X: Any, **vectors: Any) -> Inputs:
         alone = not any(map(is_dask, vectors.values()))
         names, X = column_names(X), as_array("X", X, alone=alone)
         cluster.require_table(X)

@@ -137,7 +137,7 @@ class StreamedOracle(Oracle):
         new = np.array([point for point, k in zip(points, known, strict=True) if k is None])
         if len(new):
             job = Measure(self.scoring, self.columns, new, bool(self.intercepts))
-            made = iter(map(self._known, new, self.chunks.run(job)))
+            made = iter(map(self._known, new, self.chunks.run(job), strict=True))
             known = [each or next(made) for each in known]
         results = [each for each in known if each is not None]
         older = [each for each in self.recent if each not in results]

@@ -53,7 +53,7 @@ class Point:
     constant: float
 
     @classmethod
-    def of(cls, columns: Array, x: Array) -> "Point":
+    def of(cls, columns: Array, x: Array) -> Point:
         real = columns[0] >= 0
         used = np.flatnonzero(real & (x != 0))
         used = used[columns[0, used].argsort()]
@@ -227,7 +227,7 @@ class Hessian(Added):
             out[-1] += level * stride
         yield out[self.first :]
 
-    def _thinned(self, chunk: Chunk) -> tuple["Hessian", Chunk]:
+    def _thinned(self, chunk: Chunk) -> tuple[Hessian, Chunk]:
         """A copy of the sampled rows, of only the columns in use, and this job for that copy."""
         X, job = chunk.X, self
         period = _RUN * self.stride
