@@ -88,6 +88,13 @@ class ActiveSet:
         product: Array = (self.curvatures * V.T).T
         return product if self.blocks is None else product + self.blocks @ V
 
+    def models(self, x: Array, move: Array) -> bool:
+        """Whether h keeps its curvature along a move, as a norm near zero does not."""
+        if self.blocks is None:
+            return True
+        moved, out = (np.bincount(self.groups, v * v) for v in (move, x))
+        return bool((4 * moved <= out)[self.groups[self.blocks.diagonal() > 0]].all())
+
     def majorised(self) -> ActiveSet:
         """With each group as curved along itself as across, which for a norm is an upper bound."""
         import scipy.sparse

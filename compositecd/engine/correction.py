@@ -145,7 +145,8 @@ def correct(problem: Problem, taylor: Taylor, tol: float, among: Array | None = 
         active = active.joined(entering)
     admitted = not dual.step.any() or taylor.admits(system.active.some, dual.step)
     if admitted and not len(entering) and (system.solver.converged or not taylor.exact):
-        certificate.estimate = _depth(taylor, dual) if among is None else None
+        if among is None and system.active.models(x[system.active.some], dual.step):
+            certificate.estimate = _depth(taylor, dual)
         if problem.dual and taylor.exact and system.direct:
             gap = _gap(problem, taylor, dual) + error
             if gap > allowed >= _depth(taylor, dual) and active.blocks is not None:
@@ -185,7 +186,13 @@ def plain(problem: Problem, taylor: Taylor, tol: float) -> tuple[Certificate, fl
         -1.0, 0.0, 0.0, 0.0, 0.0, np.empty(len(x), int),
     )  # fmt: skip
     error = taylor.error + (16 + math.sqrt(len(x))) * EPSILON * abs(h) + UNDERFLOW
-    error += 0.0 if oracle.scale is None else oracle.moment_error * abs(h)
+    if oracle.scale is not None:  # Then a coordinate on a bound also moves when it is decoded.
+        moves = np.abs(problem.decode(x)[0] - oracle.decode(x)[0]).ravel() * oracle.scale
+        slopes, roots = (
+            np.abs(taylor.gradient[: len(moves)]),
+            np.sqrt(taylor.diagonal[: len(moves)]),
+        )
+        error += oracle.moment_error * abs(h) + 2 * (slopes @ moves + (roots @ moves) ** 2)
     # An imbalance of 1 leaves it to the Newton step to show that the intercepts stay finite.
     at = Measurement(
         oracle.centred(x),
@@ -206,6 +213,16 @@ def plain(problem: Problem, taylor: Taylor, tol: float) -> tuple[Certificate, fl
     certificate = Certificate(at, value + h, None, residual, scale, least, rounding, worst)
     certificate.intercept = x[len(x) - oracle.intercepts :]
     return certificate, error
+
+
+def transferred(problem: Problem, taylor: Taylor, known: Certificate, tol: float) -> Certificate:
+    """A certificate at another point, from the lower bound on f* that a known one gives."""
+    own, error = plain(problem, taylor, tol)
+    if known.gap is None:
+        own.estimate = max(own.fun - known.fun, 0.0) + (known.estimate or 0.0)
+    else:
+        own.gap = max(own.fun - known.fun + known.gap, 0.0) + error
+    return own
 
 
 def _entering(

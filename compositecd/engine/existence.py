@@ -4,6 +4,8 @@ An admitted Newton step gives a dual point at which each term with any curvature
 direction of recession can move such a term, so only the Hessian's null space is left to search.
 """
 
+import math
+
 import numpy as np
 
 from compositecd.arrays import Array
@@ -14,11 +16,15 @@ from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.smooth.taylor import recession
 
+_FEW = 200
 _UNSEEN = 1e-5  # The share of a probe that conjugate gradients may leave, if nothing is null.
 
 
-def has_minimiser(problem: Problem, newton: Correction) -> bool:
-    """Whether that is shown. Raises Stop if a direction of recession is found."""
+def has_minimiser(problem: Problem, newton: Correction, *, thorough: bool = False) -> bool:
+    """Whether that is shown. Raises Stop if a direction of recession is found.
+
+    Without an admitted step, a `thorough` search tries all directions, if few coordinates are free.
+    """
     taylor = newton.system.taylor
     rates = problem.escape_rates(newton.certificate) if problem.oracle.recedes else None
     if rates is None or not taylor.can_fall():
@@ -28,10 +34,15 @@ def has_minimiser(problem: Problem, newton: Correction) -> bool:
         if reason is not None:
             raise Stop(Status.NO_MINIMISER, reason)
 
-    if not newton.admitted:
+    if not (newton.admitted and newton.decrement < math.inf):
         step = newton.system.active.spread(newton.step, len(taylor.point))
         refuse(recession.from_point(taylor, problem.oracle.intercepts, *rates))
         refuse(recession.explain(taylor, [step], *rates))
+        some = np.flatnonzero(np.minimum(*rates) <= 0)
+        if thorough and 0 < len(some) <= _FEW:
+            axes, blur = np.eye(len(some)), np.ones(len(some))
+            found = recession.among(taylor, some, axes, blur, *rates)
+            refuse(recession.explain(taylor, found, *rates))
         return False
     system = _unheld(problem, newton.system, np.minimum(*rates) <= 0)
     solver, some = system.solver, system.active.some

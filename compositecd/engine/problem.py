@@ -197,8 +197,10 @@ class Problem:
         if short > 0.0:
             gap += (short * short if oracle.quadratic else short) * height
         if precision:  # The errors in `fun`, in z, and in the x that `decode` gives.
-            blur = 2 * (precision + oracle.decoding_error) * (reach + oracle.fixed_extent)
-            gap += precision * (size + abs(h) + reach * spread) + blur * blur + UNDERFLOW
+            whole = reach + oracle.fixed_extent
+            blur = 2 * (precision + oracle.decoding_error) * whole
+            terms = size + (at.curvature if floor and oracle.recedes else 0.0)  # They may cancel.
+            gap += precision * (terms + abs(h) + whole * spread) + blur * blur + UNDERFLOW
             gap += 0.0 if oracle.scale is None else oracle.moment_error * abs(h)
         least = self.least_gap(value, h, reach)
         scale = min(abs(fun), height + abs(h))
@@ -214,7 +216,9 @@ class Problem:
         if certificate.corrected and self.oracle.recedes:
             return None
         rates = self.escape_rates(certificate)
-        return None if rates is None else self.oracle.escape(certificate.measurement.point, *rates)
+        if rates is None:
+            return None
+        return self.oracle.escape(certificate.measurement.point, *rates, self.penalty.growth_along)
 
     def may_recede(self, certificate: Certificate) -> bool:
         """Whether f may be bounded below and yet have no minimiser, which no gap would show."""

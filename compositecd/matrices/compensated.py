@@ -48,6 +48,13 @@ def total(v: Array, c: Array) -> Array:
     return product(ones, v, Workers(), transposed=True, c=c)
 
 
+def totals(values: Array, groups: Array) -> Array:
+    """The sum of each group's values, however much they cancel."""
+    shift = 4.0 * np.bincount(groups, np.abs(values))[groups]
+    high = (values + shift) - shift  # Multiples of one power of two, which add up exactly.
+    return np.bincount(groups, high) + np.bincount(groups, values - high)
+
+
 def exactly(values: Array) -> Array:
     """Plain numbers, in the form of a product."""
     return np.array([values, np.zeros(values.shape), np.abs(values), np.zeros(values.shape)])

@@ -66,6 +66,11 @@ class _View(jit.Record):
             rise = self.value(times(take(ones, i), 2.0 * FAR), i) - near
             put(out, i, times(take(ones, i), side * (rise / FAR if rise == rise else math.inf)))
 
+    def growth_along(self, ray: Array) -> float:
+        """h's slope far out along a ray."""
+        far = FAR / (np.abs(ray).max() or 1.0)
+        return float((self.total(2.0 * far * ray) - self.total(far * ray)) / far)
+
     @jit.kernel
     def levels_off(self, x: Array, out: Array) -> None:
         """Fill in 0 where h stays as it is while x is scaled up, and infinity elsewhere."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from compositecd.arrays import Array, summing_error
-from compositecd.smooth.oracle import Measurement, Oracle, Restriction
+from compositecd.smooth.oracle import Growth, Measurement, Oracle, Restriction
 from compositecd.smooth.rays import runs_off
 
 _UNKNOWN_TERMS = 1000  # How many a user's own sums are taken to have.
@@ -55,7 +55,7 @@ class OpaqueOracle(Oracle):
     def baseline(self) -> float:
         return self._first_height
 
-    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
+    def escape(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
         return runs_off(self.value, point, self._origin, self._first_scale, rising, falling)
 
     def nudged(self, point: Array, move: Array) -> Array:

@@ -18,6 +18,8 @@ from compositecd.smooth.taylor.base import Taylor
 from compositecd.smooth.taylor.differences import Differences
 from compositecd.smooth.taylor.recession import from_point
 
+type Growth = Callable[[Array], float]
+
 
 @attrs.define(eq=False)
 class Measurement:
@@ -138,10 +140,11 @@ class Oracle:
         """An uncentred point's intercepts, as a result holds them."""
         return intercepts.copy() if len(self.shape) > 1 else float(intercepts[0])
 
-    def taylor(self, point: Array, curved: bool = False) -> Taylor:
+    def taylor(self, point: Array, barrier: float = 0.0) -> Taylor:
         """g to second order at an uncentred point; by default, from differences of gradients.
 
-        A term that is just where its curvature ends counts as flat, unless `curved`.
+        With a `barrier`, a term that is flat just beside a steep rise keeps some curvature, for
+        about that much more error in the value.
         """
 
         def gradient(x: Array) -> Array | None:
@@ -229,10 +232,11 @@ class Oracle:
         """Whether the measured value's own error is under `error`; a summary's may not be."""
         return True
 
-    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
+    def escape(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
         """Why f has no minimiser, if that can be shown from near `point`.
 
         `rising` and `falling` are h's rates of growth as each coordinate goes to ±infinity.
+        They overstate that of a group, which `along` gives for any ray.
         """
         if not self.recedes:
             return None

@@ -17,7 +17,7 @@ from compositecd.matrices.symmetric import Symmetric, symmetric
 from compositecd.penalties.separable import FAR
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.cache import Cache
-from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
+from compositecd.smooth.oracle import Growth, Measurement, Oracle, Restriction, Start
 from compositecd.smooth.spectrum import Spectrum, analyse
 from compositecd.smooth.taylor.base import Taylor
 from compositecd.smooth.taylor.quadratic import QuadraticTaylor
@@ -244,7 +244,7 @@ class _AnalysedOracle(QuadraticOracle):
     def _columns(self) -> Matrix:
         return as_matrix(self.matrix.operator().T)
 
-    def taylor(self, point: Array, curved: bool = False) -> Taylor:
+    def taylor(self, point: Array, barrier: float = 0.0) -> Taylor:
         taylor = QuadraticTaylor(self.matrix.operator(), self._columns, self.linear, point)
         taylor.exact = self.convex
         return taylor
@@ -254,7 +254,7 @@ class _AnalysedOracle(QuadraticOracle):
             return False
         return sparse_cost(self.matrix.operator()) < _NARROW * self.entries
 
-    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
+    def escape(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
         if self.floor > -math.inf:
             return None
         for ray in self.spectrum.rays(point, self.linear):
@@ -265,7 +265,8 @@ class _AnalysedOracle(QuadraticOracle):
                 noise = 64 * EPSILON * float(self.squares @ ray**2)
                 if bend + np.where(ray != 0, rates, 0.0) @ ray**2 / (3 * FAR) < -1e3 * noise:
                     return "Q is indefinite, and f falls without limit along its negative curvature"
-            growth = float(np.abs(ray) @ np.where(ray > 0, rising, np.where(ray < 0, falling, 0)))
-            if bend <= noise and slope + growth < -1e-8 * float(np.abs(self.linear) @ np.abs(ray)):
+            if bend <= noise and slope + along(ray) < -1e-8 * float(
+                np.abs(self.linear) @ np.abs(ray)
+            ):
                 return "Q is singular, and f falls without limit along a direction that Q ignores"
         return None

@@ -35,6 +35,7 @@ class Spectrum:
         """Directions along which the quadratic may fall without limit."""
         point = point / (np.abs(point).max() or 1.0)  # It may be too far out to square.
         yield point
+        yield np.where(np.abs(point) > 1e-8, point, 0.0)
         yield np.ones(len(point))
         yield -np.ones(len(point))
         if self.downhill is not None:

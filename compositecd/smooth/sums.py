@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from compositecd.arrays import Array
-from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
+from compositecd.smooth.oracle import Growth, Measurement, Oracle, Restriction, Start
 from compositecd.smooth.rays import runs_off
 from compositecd.smooth.sum_caches import joined
 from compositecd.smooth.taylor.base import Taylor, TaylorSum
@@ -62,9 +62,9 @@ class SumOracle(Oracle):
     def _factors(self) -> list[Array]:
         return [np.ones(self.size)] + [self.unscale] * (len(self.terms) - 1)
 
-    def taylor(self, point: Array, curved: bool = False) -> Taylor:
+    def taylor(self, point: Array, barrier: float = 0.0) -> Taylor:
         parts = [
-            t.taylor(own, curved) for t, own in zip(self.terms, self._points(point), strict=True)
+            t.taylor(own, barrier) for t, own in zip(self.terms, self._points(point), strict=True)
         ]
         return TaylorSum(point, list(zip(self.weights, parts, self._factors(), strict=True)))
 
@@ -115,11 +115,15 @@ class SumOracle(Oracle):
     def restriction(self) -> Restriction:
         return _SumRestriction(self, [term.restriction() for term in self.terms])
 
-    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
+    def escape(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
         if len(self.terms) == 1:
-            return self.leader.escape(point, rising / self.weights[0], falling / self.weights[0])
+            share = 1.0 / self.weights[0]
+            return self.leader.escape(
+                point, share * rising, share * falling, lambda ray: share * along(ray)
+            )
         held = np.arange(self.size) < self.free  # The other terms never hold an intercept.
-        reason = self.leader.escape(point, *np.where(held, math.inf, [rising, falling]))
+        up, down = np.where(held, math.inf, [rising, falling])
+        reason = self.leader.escape(point, up, down, along)
         return reason or runs_off(self.value, point, 0.0 * point, self._scale, rising, falling)
 
 

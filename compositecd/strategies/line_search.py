@@ -27,12 +27,14 @@ class Iterate:
     monitor: Monitor
     taylor: Taylor
     fun: float
+    barrier: float
+    """As `Oracle.taylor` takes it, for each trial from here."""
 
     @classmethod
-    def at(cls, problem: Problem, monitor: Monitor, x: Array, curved: bool = False) -> Iterate:
-        taylor = problem.oracle.taylor(x, curved)
+    def at(cls, problem: Problem, monitor: Monitor, x: Array, barrier: float = 0.0) -> Iterate:
+        taylor = problem.oracle.taylor(x, barrier)
         fun = taylor.value + problem.penalty.total(x)
-        return cls(problem, monitor, taylor, fun if abs(fun) < math.inf else math.inf)
+        return cls(problem, monitor, taylor, fun if abs(fun) < math.inf else math.inf, barrier)
 
     @property
     def noise(self) -> float:
@@ -50,7 +52,7 @@ class Iterate:
         if not np.isfinite(x).all():
             return attrs.evolve(self, fun=math.inf)
         self.problem.penalty.project(x)
-        return self.at(self.problem, self.monitor, x)
+        return self.at(self.problem, self.monitor, x, self.barrier)
 
     def placed(self, active: ActiveSet, values: Array) -> Iterate:
         x = self.taylor.point.copy()
@@ -143,4 +145,4 @@ class Iterate:
         x = self.taylor.point
         nudges = 4 * EPSILON * np.cos(np.outer([1.0, 2.0], np.arange(len(x))))
         noise = max(abs(self.moved_to(x * (1.0 + each)).fun - self.fun) for each in nudges)
-        return noise <= max(allowed, 1e-3 * abs(self.fun))
+        return noise <= max(allowed, 0.0 if self.problem.convex else 1e-3 * abs(self.fun))

@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import attrs
 import numpy as np
 
 from compositecd.arrays import Array
 from compositecd.engine.certificate import Certificate
-from compositecd.engine.correction import plain
+from compositecd.engine.correction import transferred
 from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
@@ -120,13 +119,12 @@ class Named:
         taylor = problem.oracle.taylor(problem.oracle.uncentred(found.measurement.point))
         if not taylor.value < math.inf:
             return found
-        own, error = plain(problem, taylor, self.monitor.tol)
-        above, own.corrected = max(own.fun - optimum.fun, 0.0), True
-        if optimum.gap is None:
-            own.estimate = above + (optimum.estimate or 0.0)
-        else:
-            own.gap = above + error + optimum.gap
-        return attrs.evolve(own, measurement=found.measurement, residual=found.residual)
+        own = transferred(problem, taylor, optimum, self.monitor.tol)
+        if own.gap is not None:  # The two points may lie far apart along a null direction.
+            away = taylor.point - problem.oracle.uncentred(optimum.measurement.point)
+            own.gap += float(taylor.slack @ np.abs(away))
+        own.measurement, own.residual, own.corrected = found.measurement, found.residual, True
+        return own
 
     def _approach(self, run: Running, growth: float) -> None:
         """Add `growth` times the work so far. Go on while f falls too fast for a check to pass."""

@@ -4,6 +4,7 @@ It finishes what coordinate steps cannot prove or cannot reach: coordinates that
 flat valleys, outlying cells and stiff terms.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from compositecd.arrays import Array
 from compositecd.engine.certificate import Certificate
-from compositecd.engine.correction import Correction, NewtonSystem, correct, plain
+from compositecd.engine.correction import Correction, NewtonSystem, correct, transferred
 from compositecd.engine.existence import has_minimiser
 from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
@@ -24,8 +25,10 @@ from compositecd.strategies.line_search import ANY_FALL, Iterate
 _PATIENCE = 6  # Steps that gain nothing.
 _SATURATING = 60  # Likewise, while some curvature still changes, which f is too fine to show.
 _SHARPENINGS, _SHARP = 4, 1e-14  # Steps after the proof, and the share of x that is worth one.
+_BARRIER = 1e-3  # As a share of the allowed gap.
 _MOST_STEPS = 2000
 _MOST_BLOCKED = 100  # Steps that gain under a hundredth of what their model promised.
+_MOST_UNDECIDED = 80  # Accurate points that do not show if f has a minimiser.
 _UNDECIDED = (
     "some rows are so nearly separable that float64 cannot tell if f has a minimiser; add L2"
 )
@@ -48,14 +51,17 @@ class Refinement:
         problem, monitor = self.problem, self.monitor
         if self.now.fun == math.inf:
             raise Stop(Status.DIVERGED, TOO_LARGE)
-        idle, blocked, closest = 0, 0, math.inf
+        idle, blocked, undecided, closest = 0, 0, 0, math.inf
         for _ in range(_MOST_STEPS):
             newton = self._correction(idle)
             found = newton.certificate
             self._keep(found)
             monitor.record(found.fun, found.distance(monitor.tol))
             accurate = self._is_accurate(newton)
-            exists = (accurate or not newton.admitted) and has_minimiser(problem, newton)
+            undecided += accurate
+            exists = (accurate or not newton.admitted) and has_minimiser(
+                problem, newton, thorough=accurate and undecided == 1
+            )
             if accurate and exists and (found.gap is not None or self._confirms_estimate(newton)):
                 return attrs.evolve(self._sharpened(newton), corrected=True)
             before, self.now = self.now, self._step(newton, nearer=newton.decrement < closest)
@@ -67,7 +73,8 @@ class Refinement:
             progressed = gain > 1e-3 * allowed or newton.decrement < 0.5 * closest
             idle, closest = 0 if progressed else idle + 1, min(closest, newton.decrement)
             blocked += 100 * max(gain, allowed) < newton.decrement < math.inf
-            if idle > self._patience(newton, self.now is before) or blocked > _MOST_BLOCKED:
+            hopeless = blocked > _MOST_BLOCKED or undecided > _MOST_UNDECIDED
+            if hopeless or idle > self._patience(newton, self.now is before):
                 break
         return self._last_resort(newton, gain)
 
@@ -85,8 +92,7 @@ class Refinement:
             now, longest = now.placed(active, active.moved(x, step, 1.0)), length
             if not now.fun <= found.fun + self.now.noise:
                 break
-            own, error = plain(self.problem, now.taylor, tol)
-            own.gap = max(own.fun - found.fun + found.gap, 0.0) + error
+            own = transferred(self.problem, now.taylor, found, tol)
             best = own if own.distance(tol) <= 1 else best
             slopes = active.slopes + active.times(now.taylor.point[active.some] - start)
             step = -system.solver.solve(now.taylor.gradient[active.some] + slopes)
@@ -102,12 +108,20 @@ class Refinement:
     def _correction(self, idle: int) -> Correction:
         problem, now, tol = self.problem, self.now, self.monitor.tol
         newton = correct(problem, now.taylor, tol)
-        if idle and problem.oracle.recedes and not now.taylor.can_fall():
-            # A row with an outlying cell can be held just where its loss turns flat.
-            held = Iterate.at(problem, self.monitor, now.taylor.point, curved=True)
+        if not (idle and problem.oracle.recedes) or now.barrier:
+            return newton
+        # A row with an outlying cell can be held just where its loss turns flat.
+        held = Iterate.at(problem, self.monitor, now.taylor.point, _BARRIER * tol * abs(now.fun))
+        if not now.taylor.can_fall():
             if self._is_accurate(other := correct(problem, held.taylor, tol)) or idle % 2:
-                self.now, newton = held, other
+                self.now, newton = attrs.evolve(held, barrier=0.0), other
+        elif held.taylor.error > now.taylor.error and self._has_outlier:
+            self.now, newton = held, correct(problem, held.taylor, tol)
         return newton
+
+    @functools.cached_property
+    def _has_outlier(self) -> bool:
+        return self.problem.oracle.outlier() is not None
 
     def _patience(self, newton: Correction, stuck: bool) -> int:
         if newton.admitted and not (self.now.taylor.exact and self.problem.convex):
@@ -127,6 +141,8 @@ class Refinement:
         now, allowed = self.now, newton.certificate.allowed(self.monitor.tol)
         if now.taylor.exact:
             return not (self.problem.dual and newton.system.direct)
+        if newton.system.solver.valleys.size:  # Differences overstate a valley's curvature.
+            return False
         along = now.search(newton.system.active, newton.step, now.negligible)
         return now.fun - min(along.fun, now.extrapolated().fun) <= allowed and now.is_resolved(
             allowed
@@ -151,6 +167,7 @@ class Refinement:
         # A flat direction that still slopes can give ever more, in steps that are each negligible.
         level = taylor.exact or not problem.convex or newton.decrement < math.inf
         allowed = found.allowed(tol)
+        stationary = stationary or self._is_accurate(newton)
         if guessed and stationary and level and newton.admitted and gain <= allowed:
             if now.is_resolved(allowed) and has_minimiser(problem, newton):
                 return attrs.evolve(found, estimate=max(gain, 0.0), corrected=True)

@@ -61,7 +61,7 @@ class DualOracle(Oracle):
         self.flipped_sum = base * dual.y
         self.precision = summing_error(dual.size, self.examples.width)
 
-    def taylor(self, point: Array, curved: bool = False) -> DualTaylor:
+    def taylor(self, point: Array, barrier: float = 0.0) -> DualTaylor:
         return DualTaylor(self, point)
 
     def evaluate(self, rows: Array, signs: Array, slopes: Array, x: Array) -> _Measured:

@@ -136,7 +136,7 @@ class CoxOracle(JointOracle):
     def restriction(self) -> Restriction:
         return CoxRestriction(self)
 
-    def datafit(self, z: Array, curved: bool) -> Datafit:
+    def datafit(self, z: Array, barrier: float) -> Datafit:
         return CoxDatafit(self.risk.copy(), z[HIGH, 0], z[LOW, 0])
 
 

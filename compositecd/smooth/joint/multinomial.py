@@ -13,7 +13,7 @@ from compositecd.smooth.joint.base import JointLoss, label_codes
 from compositecd.smooth.joint.outputs import OutputsOracle
 from compositecd.smooth.joint.softmax import Softmax, SoftmaxDatafit
 from compositecd.smooth.linear.data import Data
-from compositecd.smooth.oracle import Oracle
+from compositecd.smooth.oracle import Growth, Oracle
 from compositecd.smooth.taylor.datafits import Datafit
 from compositecd.workers import Workers
 
@@ -112,16 +112,16 @@ class _MultinomialOracle(OutputsOracle):
         chance = self.rows.chance + least
         return chance * self.data.weights, chance * (1.0 / (1.0 + self.width * least))
 
-    def datafit(self, z: Array, curved: bool) -> Datafit:
-        return SoftmaxDatafit(self.data.y, self.data.weights, z[HIGH], z[LOW])
+    def datafit(self, z: Array, barrier: float) -> Datafit:
+        return SoftmaxDatafit(self.data.y, self.data.weights, z[HIGH], z[LOW], barrier)
 
-    def escape(self, point: Array, rising: Array, falling: Array) -> str | None:
+    def escape(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
         if self.intercepts and not self.shares.all():
             return (
                 f"class number {self.shares.argmin()} has no weight, so the loss falls forever "
                 "with its intercept"
             )
-        return super().escape(point, rising, falling)
+        return super().escape(point, rising, falling, along)
 
 
 @jit.kernel

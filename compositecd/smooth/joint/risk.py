@@ -10,6 +10,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array, summing_error
+from compositecd.matrices import compensated
 from compositecd.matrices.design import Design
 from compositecd.matrices.outputs import gather
 from compositecd.smooth.taylor.base import Recession
@@ -253,6 +254,11 @@ class CoxDatafit(Datafit):
         risk.pull[order[first]] = later - others
         diagonal[order[first]] = later + others * sums[_JOINING] / (sums[_BEFORE] + sums[_JOINING])
         self.derivative, self.diagonal = risk.pull[None], diagonal[None]
+        strata = np.repeat(np.cumsum(risk.opens) - 1, np.diff(risk.starts))
+        sizes = np.abs(risk.pull[order])
+        shares = sizes / np.maximum(np.bincount(strata, sizes), 1e-300)[strata]
+        self.remainder = np.zeros((1, len(high)))
+        self.remainder[0, order] = -shares * compensated.totals(risk.pull[order], strata)[strata]
         size = abs(self.value) + float(risk.events.sum()) / count + float(diagonal @ np.abs(risk.z))
         self.error = summing_error(count) * size
         self._steps, self._c = np.empty((count, 4)), np.empty(count + 1)

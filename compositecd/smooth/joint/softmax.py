@@ -7,10 +7,12 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import Array
+from compositecd.matrices import compensated
 from compositecd.matrices.sparse import summed
 from compositecd.smooth.taylor.base import ROUNDING, Recession
 from compositecd.smooth.taylor.datafits import SEPARABLE, Datafit
 
+_FAR = 20.0  # The margin from which a barrier acts.
 _BLOCK = 512  # Rows, whose scores stay in cache.
 
 
@@ -125,7 +127,13 @@ class Softmax(jit.Record):
 
 
 class SoftmaxDatafit(Datafit):
-    def __init__(self, y: Array, weights: Array, high: Array, low: Array) -> None:
+    """A huge cell can tie two classes more tightly than x has digits to tell them apart.
+
+    So −barrier·log(margin) is added for each class that its row's own is far above, as in an
+    interior-point method. That holds the margin where x can place it, and gives the multiplier.
+    """
+
+    def __init__(self, y: Array, weights: Array, high: Array, low: Array, barrier: float) -> None:
         self.y, self.weights, self._rows = y, weights, np.arange(len(y))
         self._top = high.argmax(axis=0), self._rows
         rows = Softmax.of(y, weights, high[:0], len(high))
@@ -138,6 +146,24 @@ class SoftmaxDatafit(Datafit):
         others[self._top] = np.where(rows.z < 0, self.chance, 0.0).sum(axis=0)
         others[self._top] = np.maximum(others[self._top], 1.0 - self.chance[self._top])
         self.diagonal = weights * self.chance * others
+        self._held: Array | None = None
+        """The barrier's curvature in each margin."""
+        if barrier:
+            self._add_barrier(barrier / len(high), rows.z[y, self._rows] - rows.z)
+        self.remainder = np.zeros(high.shape)
+        rows_of = np.broadcast_to(self._rows, high.shape).ravel()
+        self.remainder[self._top] = -compensated.totals(self.derivative.ravel(), rows_of)
+
+    def _add_barrier(self, strength: float, margins: Array) -> None:
+        own = self.y, self._rows
+        self._margins = np.where((margins > _FAR) & (self.chance[own] > 0.01), margins, math.inf)
+        slopes = strength * self.weights / self._margins
+        self._held = slopes / self._margins
+        self.derivative += slopes
+        self.derivative[own] -= slopes.sum(axis=0)
+        self.diagonal += self._held
+        self.diagonal[own] += self._held.sum(axis=0)
+        self.error += 2 * strength * float((self.weights * (self._margins < math.inf)).sum())
 
     def _centred(self, dz: Array) -> Array:
         """dz less its mean. Starting from the likeliest class, nothing cancels."""
@@ -145,16 +171,30 @@ class SoftmaxDatafit(Datafit):
         return dz - (self.chance[:, :, None] * dz).sum(axis=0)  # type: ignore[no-any-return]
 
     def times(self, dz: Array) -> Array:
-        return (self.weights * self.chance)[:, :, None] * self._centred(dz)  # type: ignore[no-any-return]
+        product: Array = (self.weights * self.chance)[:, :, None] * self._centred(dz)
+        if self._held is not None:
+            more = self._held[:, :, None] * (dz - dz[self.y, self._rows])
+            more[self.y, self._rows] = -more.sum(axis=0)
+            product += more
+        return product
 
     def squares(self) -> Iterator[tuple[int, int, Array]]:
+        held, y = self._held, self.y
         for k, chance in enumerate(self.chance):
             for other in range(k):
-                yield k, other, self.weights * chance * self.chance[other]
+                c = self.weights * chance * self.chance[other]
+                yield (
+                    k,
+                    other,
+                    c if held is None else c + held[k] * (y == other) + held[other] * (y == k),
+                )
 
     def admits(self, dz: Array) -> bool:
         # The new probabilities stay positive, and their divergence is at most their χ².
-        return bool((self._centred(dz[:, :, None])[:, :, 0] > -0.5)[self.chance > 0].all())
+        kept = (self._centred(dz[:, :, None])[:, :, 0] > -0.5)[self.chance > 0].all()
+        if kept and self._held is not None:
+            return bool((np.abs(dz - dz[self.y, self._rows]) < 0.5 * self._margins).all())
+        return bool(kept)
 
     def orders(self) -> tuple[Array, Array]:
         classes, rows = np.nonzero((np.arange(len(self.chance))[:, None] != self.y) * self.weights)

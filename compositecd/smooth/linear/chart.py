@@ -44,9 +44,9 @@ class TableOracle(Oracle):
             self.moment_error *= float(ratios.max(initial=1.0))
         self.decoding_error = summing_error() * (table.eccentricity + table.removed_eccentricity)
 
-    def datafit(self, z: Array, curved: bool) -> Datafit:
+    def datafit(self, z: Array, barrier: float) -> Datafit:
         """The loss at z, which is a compensated product."""
-        return RowLosses(self.loss, self.data.y, self.data.weights, z, curved)  # type: ignore[attr-defined]
+        return RowLosses(self.loss, self.data.y, self.data.weights, z, barrier > 0)  # type: ignore[attr-defined]
 
     @functools.cached_property
     def _raw(self) -> Matrix:
@@ -55,9 +55,9 @@ class TableOracle(Oracle):
             ingest.repaired(self.data.X) if np.any(self.table.removed) else self.table.design.matrix
         )
 
-    def taylor(self, point: Array, curved: bool = False) -> Taylor:
+    def taylor(self, point: Array, barrier: float = 0.0) -> Taylor:
         def blocks(x: Array) -> Callable[[Query], Any]:
-            datafit = functools.partial(self.datafit, curved=curved)
+            datafit = functools.partial(self.datafit, barrier=barrier)
             block = Block(self._raw, x, self.data.offset, datafit, self.table.workers)
             return lambda query: query.ask(block)
 

@@ -32,6 +32,8 @@ class Datafit:
     error: float
     """A bound on that of `value`, and on how far under it the tangent passes."""
     derivative: Array
+    remainder: Array | None = None
+    """To add to it, if F's slopes must sum to zero and rounding has spoilt that."""
     diagonal: Array
     """W's."""
 

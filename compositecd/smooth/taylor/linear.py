@@ -16,7 +16,7 @@ from compositecd.arrays import EPSILON, Array, summing_error
 from compositecd.matrices import compensated
 from compositecd.matrices.base import Matrix
 from compositecd.matrices.compensated import HIGH, SIZE, SQUARE
-from compositecd.smooth.taylor.base import DENSE_LIMIT, Recession, Taylor, rcond
+from compositecd.smooth.taylor.base import DENSE_LIMIT, ROUNDING, Recession, Taylor, rcond
 from compositecd.smooth.taylor.datafits import Datafit
 from compositecd.workers import Workers
 
@@ -56,7 +56,13 @@ class Block:
             columns.append(np.column_stack([own, compensated.total(v, c)]))
         blur = (self.matrix.columns * EPSILON) ** 2 * float(abs(fit.derivative * self.sizes).sum())
         sums = np.array([fit.value, fit.error + blur, self.matrix.rows])
-        return sums, np.stack(columns, axis=2)
+        gradient = np.stack(columns, axis=2)
+        if fit.remainder is not None:
+            more = self._backward(np.arange(gradient[0].size), fit.remainder[:, :, None])
+            gradient = compensated.added(
+                gradient, compensated.exactly(more.reshape(-1, self.width))
+            )
+        return sums, gradient
 
     def _tiles(self, columns: Array) -> Iterator[tuple[slice, Any]]:
         """These columns of X, in float64, some rows at a time."""
@@ -216,6 +222,8 @@ class LinearTaylor(Taylor):
             self.scale[: len(oracle.scale)] = oracle.scale
         self._run = blocks(self._matrix(point))
         (value, self.error, rows), sums = self._run(Query(Block.measure, _both))
+        if oracle.floor and not self.quadratic:  # Terms as large as the curvature may cancel.
+            self.error += ROUNDING * float(sums[SQUARE, -1].sum())
         sums = sums.reshape(4, -1)[:, : len(point)] / self.scale
         if not (math.isfinite(value) and np.isfinite(sums).all()):
             return

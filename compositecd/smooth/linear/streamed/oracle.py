@@ -187,9 +187,9 @@ class StreamedOracle(Oracle):
         matrix = DenseSymmetric(self.shape[0], read_only(np.ascontiguousarray(gram)))
         return summary.Summary(self, self.origin(), matrix)
 
-    def taylor(self, point: Array, curved: bool = False) -> Taylor:
+    def taylor(self, point: Array, barrier: float = 0.0) -> Taylor:
         def blocks(x: Array) -> Callable[[Query], Any]:
-            return lambda query: self._raw().run(Ask(self.scoring, x, curved, query))
+            return lambda query: self._raw().run(Ask(self.scoring, x, barrier > 0, query))
 
         return LinearTaylor(self, point, blocks, RowLosses)
 
