@@ -40,6 +40,10 @@ class Solver:
     def solve(self, r: Array) -> Array:
         raise NotImplementedError
 
+    def across(self, r: Array) -> Array:
+        """The part of `solve` that is not along any valley."""
+        return self.solve(r)
+
     def norm(self, r: Array) -> float:
         """√(rᵀK⁺r)."""
         raise NotImplementedError
@@ -63,17 +67,17 @@ class Factorization(Solver):
             self.null -= self.solve(beside if isinstance(beside, np.ndarray) else beside.toarray())
             self.null[self.dependent, np.arange(len(self.dependent))] = 1.0
 
-    def _first(self, r: Array) -> Array:
+    def across(self, r: Array) -> Array:
         scale, d = self.scale[self._basis], np.zeros(r.shape)
         if len(scale):
             d[self._basis] = (self._clear((r[self._basis].T / scale).T).T / scale).T
         return d
 
     def solve(self, r: Array) -> Array:
-        return self._first(r) + self.valleys @ (self.valleys.T @ r)  # type: ignore[no-any-return]
+        return self.across(r) + self.valleys @ (self.valleys.T @ r)  # type: ignore[no-any-return]
 
     def norm(self, r: Array) -> float:
-        return math.sqrt(abs(r @ self._first(r)) + float(np.square(r @ self.valleys).sum()))
+        return math.sqrt(abs(r @ self.across(r)) + float(np.square(r @ self.valleys).sum()))
 
     def norm_within(self, errors: Array) -> float:
         """A bound on `norm` of any vector whose entries are no larger than these."""

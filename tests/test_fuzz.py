@@ -58,6 +58,17 @@ def test_hard_cases(seed, interpreted):
         pytest.param(33253, "no minimiser", id="rounding moves a bounded coordinate"),
         pytest.param(2004513, "no minimiser", id="f underflows, but the gap does not"),
         pytest.param(1007939, "converged", id="a secant step is too short to move"),
+        pytest.param(3013496, "no minimiser", id="one member of a group runs off"),
+        pytest.param(3072606, "no minimiser", id="a group's norm grows slowly along the ray"),
+        pytest.param(3040784, "no minimiser", id="bounds leave a thin cone of recession"),
+        pytest.param(3084645, "no minimiser", id="f underflows before a step shows the way"),
+        pytest.param(3028570, "converged", id="a softmax's slopes do not quite sum to zero"),
+        pytest.param(3322017, "converged", id="a norm near zero is unlike its model"),
+        pytest.param(3063490, "converged", id="decoding moves x on to a bound"),
+        pytest.param(3047725, "converged", id="the terms of a loss cancel"),
+        pytest.param(3061732, "converged", id="a summary rounds a large intercept"),
+        pytest.param(2090054, "converged", id="a named method ends far along a null direction"),
+        pytest.param(2017303, "converged", id="differences overstate a valley's curvature"),
     ],
 )
 def test_hard_cases_of_other_kinds(seed, outcome, interpreted):

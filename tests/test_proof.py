@@ -115,15 +115,27 @@ def test_a_huge_cell_under_a_nonconvex_penalty():
     assert cd.solve(g + h).x[0] > 0.1
 
 
-def test_the_cell_that_float64_cannot_bear_is_named():
-    # The optimum needs two classes' coefficients, which are near 1, to differ by about 1e-20.
-    y = np.digitize(X[:, 0] + RNG.logistic(size=60), [-1, 1])
+@pytest.mark.parametrize("cell", [1e20, 1e30])
+def test_a_huge_cell_that_ties_two_classes(interpreted, cell):
+    """Row 0 costs nothing once its class has the largest coefficient in the cell's column."""
+    y = np.digitize(X[:, 0] + np.random.default_rng(1).logistic(size=60), [-1, 1])
     y[0] = 1
-    g = cd.LinearModel(with_cell(1e20), y, cd.Multinomial(), intercept=True)
-    with pytest.warns(cd.ConvergenceWarning, match=r"1e\+20 at row 0, in the column of x\[0\]"):
-        with cd.interpreted():
-            result = cd.solve(g + cd.L2(0.01))
-    assert not result.success and "wrote" not in result.message
+    W, b = cp.Variable((8, 3)), cp.Variable((1, 3))
+    z = X[1:] @ W + np.ones((59, 1)) @ b
+    losses = cp.sum(cp.log_sum_exp(z, axis=1)) - cp.sum(cp.multiply(z, np.eye(3)[y[1:]]))
+    problem = cp.Problem(cp.Minimize(losses / 60 + 0.005 * cp.sum_squares(W)), [W[0] <= W[0, 1]])
+    best = problem.solve(cp.CLARABEL)
+    g = cd.LinearModel(with_cell(cell), y, cd.Multinomial(), intercept=True)
+    assert_proves(cd.solve(g + cd.L2(0.01)), best, known_to=1e-7)
+
+
+def test_the_cell_that_float64_cannot_bear_is_named():
+    # The optimum needs two coefficients, which are near 1, to cancel to about 1e-30.
+    spoilt = with_cell(1e30)
+    spoilt[0, 1] = -0.7e30
+    with pytest.warns(cd.ConvergenceWarning, match=r"e\+(29|30) at row 0, in the column of x"):
+        result = cd.solve(cd.LinearModel(spoilt, SIGNAL, intercept=True) + cd.L2(0.01))
+    assert result.status is cd.Status.STALLED
 
 
 # Nearly collinear columns
@@ -197,6 +209,13 @@ def test_a_flat_valley_leaves_the_coefficients_right_too(intercept):
     y = powers.sum(axis=1) + 1e3 * np.convolve(np.arange(15) % 4, [1, -6, 15, -20, 15, -6, 1])
     result = cd.solve(cd.LinearModel(powers[:, intercept:], y, intercept=intercept))
     np.testing.assert_allclose([*result.x, result.intercept if intercept else 1], 1, rtol=1e-9)
+
+
+def test_a_close_fit_has_the_digits_of_lstsq():
+    load = 150_000.0 * np.arange(1, 21)
+    powers, x = load[:, None] ** np.arange(3), np.array([2.0**-11, 2.0**-20, -(2.0**-48)])
+    y = powers @ x + 2.0**-14 * np.convolve(np.arange(17) % 3, [1, -3, 3, -1])
+    np.testing.assert_allclose(cd.solve(cd.LinearModel(powers, y)).x, x, rtol=1e-12)
 
 
 def test_the_rounding_of_sparse_variances_is_in_the_gap():

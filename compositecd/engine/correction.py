@@ -22,7 +22,7 @@ from compositecd.engine.certificate import UNDERFLOW, Certificate, examine, exte
 from compositecd.engine.problem import Problem
 from compositecd.factorization import ConjugateGradients, Factorization, Solver, factorised
 from compositecd.smooth.oracle import Measurement
-from compositecd.smooth.taylor.base import Taylor
+from compositecd.smooth.taylor.base import DENSE_LIMIT, Taylor
 
 _ROUNDS = 6  # Of letting coordinates enter, each of which moves the others' slopes.
 _QUICK = 200  # Iterations of conjugate gradients.
@@ -35,39 +35,45 @@ class NewtonSystem:
     def __init__(self, taylor: Taylor, active: ActiveSet, gram: Any = None) -> None:
         self.taylor, self.active, some = taylor, active, active.some
         self.slopes = taylor.gradient[some] + active.slopes
-        if gram is None:
-            gram = taylor.gram(some) if len(some) else np.empty((0, 0))
-        self.gram, self.solver = gram, self._solver(gram)
+        self.gram = gram
+        self.solver = self._solver()
         self.direct = isinstance(self.solver, Factorization)
 
-    def _solver(self, gram: Any) -> Solver:
-        taylor, active = self.taylor, self.active
+    def _solver(self) -> Solver:
+        taylor, active, some = self.taylor, self.active, self.active.some
         own = active.curvatures + (0.0 if active.blocks is None else active.blocks.diagonal())
+        rough, diagonal = not taylor.exact, taylor.diagonal[some] + own
+        iterative = functools.partial(
+            ConjugateGradients, self.times, diagonal, taylor.slack[some], rough=rough
+        )
+        factor = None
+        if len(some) <= DENSE_LIMIT or not taylor.fills_in:
+            factor = self._factor(cheaply=True)
+        if factor is None:  # A large factor pays only where iterations are slow.
+            (quick := iterative(most=_QUICK)).solve(self.slopes)
+            if quick.converged:
+                return quick
+            if (factor := self._factor(cheaply=False)) is None:
+                return iterative()
+        noise = taylor.noise[some] + 64 * EPSILON * (own - active.curvatures)
+        factor.resolve(self.times, noise)
+        return factor
+
+    def _factor(self, *, cheaply: bool) -> Factorization | None:
+        active, gram = self.active, self.gram
+        if gram is None:
+            gram = self.gram = self.taylor.gram(active.some) if len(active) else np.empty((0, 0))
+        if gram is None:
+            return None
         if isinstance(gram, np.ndarray):
             gram = gram + (0.0 if active.blocks is None else active.blocks.toarray())
             gram.flat[:: len(gram) + 1] += active.curvatures
-        elif gram is not None and own.any():
+        elif active.blocks is not None or active.curvatures.any():
             import scipy.sparse
 
             gram = gram + scipy.sparse.diags_array(active.curvatures)
             gram = gram if active.blocks is None else gram + active.blocks
-        rough, diagonal = not taylor.exact, taylor.diagonal[active.some] + own
-        iterative = functools.partial(
-            ConjugateGradients, self.times, diagonal, taylor.slack[active.some], rough=rough
-        )
-        if gram is None:
-            return iterative()
-        if (factor := factorised(gram, rough=rough, cheaply=True)) is None:
-            # A large factor pays only where iterations are slow.
-            (quick := iterative(most=_QUICK)).solve(self.slopes)
-            if quick.converged:
-                return quick
-            if (factor := factorised(gram, rough=rough)) is None:
-                return iterative()
-        factor.resolve(
-            self.times, taylor.noise[active.some] + 64 * EPSILON * (own - active.curvatures)
-        )
-        return factor
+        return factorised(gram, rough=not self.taylor.exact, cheaply=cheaply)
 
     def times(self, V: Array) -> Array:
         some = self.active.some

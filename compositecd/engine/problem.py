@@ -17,6 +17,7 @@ from compositecd.workers import Workers
 
 _LIMIT = 256 * EPSILON  # Of float64, as a share of the sizes of g and h.
 _WELL_CURVED = 1e-3  # With a smaller modulus, unpenalised coefficients are worth refining.
+_CLOSE = 1e-4  # Likewise if the residuals are less than this share of the terms, in squares.
 _EXACT, _GRAIN = 1e-18, 1e-26  # An exact fit, as a share of g at zero and of extent².
 
 
@@ -128,7 +129,10 @@ class Problem:
         ):
             own = better.squares[: len(moduli)]
             modulus = np.divide(moduli, own, np.full(len(own), math.inf), where=own > 0).min()
-            if (_WELL_CURVED if len(self.expansion.free) else 0.0) < modulus < math.inf:
+            # Normal equations lose digits of x that a close fit or a flat valley would show.
+            close = better.energy < _CLOSE * float(better.squares @ better.point**2)
+            worth_refining = len(self.expansion.free) and (close or modulus <= _WELL_CURVED)
+            if 0.0 < modulus < math.inf and not worth_refining:
                 curved = self.certify(better, modulus=float(modulus))
                 return curved if _within(curved, tol) else certificate
         return certificate

@@ -24,7 +24,7 @@ from compositecd.strategies.line_search import ANY_FALL, Iterate
 
 _PATIENCE = 6  # Steps that gain nothing.
 _SATURATING = 60  # Likewise, while some curvature still changes, which f is too fine to show.
-_SHARPENINGS, _SHARP = 4, 1e-14  # Steps after the proof, and the share of x that is worth one.
+_SHARPENINGS, _SHARP = 4, 2e-16  # Steps after the proof, and the share of x that is worth one.
 _BARRIER = 1e-3  # As a share of the allowed gap.
 _MOST_STEPS = 2000
 _MOST_BLOCKED = 100  # Steps that gain under a hundredth of what their model promised.
@@ -198,6 +198,9 @@ class Refinement:
                 yield trial  # It has passed many kinks at once.
         if not now.taylor.exact:
             yield now.extrapolated()
+        if now.barrier and not newton.admitted and self.monitor.nit % 2:
+            # Until its margins have opened, a step along the valleys is all rounding.
+            yield now.search(active, -system.solver.across(system.slopes), 0.0)
         end, ray = minimise_model(system, newton.step, self.monitor.poll)
         if newton.decrement < 1e-3 * now.noise and now.taylor.exact:
             # So near the end, slopes are mostly rounding too, and steps are taken on trust.

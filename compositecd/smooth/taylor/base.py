@@ -68,6 +68,8 @@ class Taylor:
     exact: bool = True
     """False if H or the errors are estimates."""
     quadratic: bool = False
+    fills_in: bool = False
+    """Whether `gram` costs many products with H."""
 
     def gram(self, some: Array) -> Any:
         """H on these coordinates, dense or sparse; or None if it is too large."""
@@ -116,6 +118,7 @@ class TaylorSum(Taylor):
         self.precision = max(term.precision for _, term, _ in terms)
         self.exact = all(term.exact for _, term, _ in terms)
         self.quadratic = all(term.quadratic for _, term, _ in terms)
+        self.fills_in = any(term.fills_in for _, term, _ in terms)
         totals = np.zeros((5, len(point)))
         for weight, term, factors in terms:
             errors = term.errors + 2 * EPSILON * np.abs(term.gradient)

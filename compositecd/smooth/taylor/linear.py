@@ -22,6 +22,7 @@ from compositecd.workers import Workers
 
 _TILE, _BATCH = 2**18, 2**22  # Entries of X that are copied at a time, and of several dz.
 _MOST_PRODUCTS = 2e8  # In a sparse Gram matrix that is too large to be made dense.
+_FEW = 16  # What a row costs to read, in dense entries, if it has five.
 _LEVEL = 1e-12  # A margin within this share of its terms' sizes is zero.
 _MOVED = 1e-9  # Likewise, for a direction that is only known roughly.
 
@@ -49,13 +50,14 @@ class Block:
         return compensated.added(z, compensated.exactly(x[-1, :, None] + np.zeros(z.shape[1:])))
 
     def measure(self) -> tuple[Array, Array]:
-        """The value, its error and the number of rows; and the gradient as a product."""
+        """The value, its error, the numbers of rows and entries; and the gradient as a product."""
         fit, columns = self.datafit, []
         for v, c in zip(fit.derivative, fit.diagonal, strict=True):
             own = compensated.product(self.matrix, v, self.workers, transposed=True, c=c)
             columns.append(np.column_stack([own, compensated.total(v, c)]))
         blur = (self.matrix.columns * EPSILON) ** 2 * float(abs(fit.derivative * self.sizes).sum())
-        sums = np.array([fit.value, fit.error + blur, self.matrix.rows])
+        entries = self.matrix.entries(np.arange(self.matrix.columns))
+        sums = np.array([fit.value, fit.error + blur, self.matrix.rows, entries])
         gradient = np.stack(columns, axis=2)
         if fit.remainder is not None:
             more = self._backward(np.arange(gradient[0].size), fit.remainder[:, :, None])
@@ -221,7 +223,8 @@ class LinearTaylor(Taylor):
         if oracle.scale is not None:
             self.scale[: len(oracle.scale)] = oracle.scale
         self._run = blocks(self._matrix(point))
-        (value, self.error, rows), sums = self._run(Query(Block.measure, _both))
+        (value, self.error, rows, entries), sums = self._run(Query(Block.measure, _both))
+        self.fills_in = entries > _FEW * rows
         if oracle.floor and not self.quadratic:  # Terms as large as the curvature may cancel.
             self.error += ROUNDING * float(sums[SQUARE, -1].sum())
         sums = sums.reshape(4, -1)[:, : len(point)] / self.scale
@@ -245,8 +248,10 @@ class LinearTaylor(Taylor):
 
     def gram(self, some: Array) -> Any:
         gram, factors = self._ask("gram", some, merge=_grams), 1.0 / self.scale[some]
-        if gram is None or isinstance(gram, np.ndarray):
-            return gram if gram is None else gram * factors * factors[:, None]
+        if gram is None or (factors == 1).all():
+            return gram
+        if isinstance(gram, np.ndarray):
+            return gram * factors * factors[:, None]
         return gram.multiply(factors).multiply(factors[:, None]).tocsr()
 
     def times(self, some: Array, V: Array, rows: Array) -> Array:
