@@ -31,7 +31,7 @@ def unrecorded(f, report):
     with solving(f):
         problem = Problem.of(f, workers_for(None))
         for trace in report.traces:
-            run = report.methods[trace.method].start(problem, problem.point(None), trace.seed or 0)
+            run = report.methods[trace.method].begin(problem, problem.point(None), trace.seed or 0)
             while not run.advance(int(trace.updates[-1])):
                 pass
 

@@ -1,6 +1,10 @@
 """Coordinate descent for f(x) = g(x) + Σhᵢ(xᵢ), with parts written in plain Python."""
 
 from compositecd import datasets, pickles, problems, types
+from compositecd.accelerations.anderson import Anderson
+from compositecd.accelerations.base import Acceleration
+from compositecd.accelerations.nesterov import Nesterov
+from compositecd.accelerations.subspace_newton import SubspaceNewton
 from compositecd.compare import compare
 from compositecd.cross_validate import cross_validate
 from compositecd.crossval.result import CrossValidation
@@ -15,6 +19,14 @@ from compositecd.engine.result import (
 from compositecd.engine.state import State
 from compositecd.jit import CompilationWarning, interpreted
 from compositecd.lab.report import Report
+from compositecd.methods.auto import Auto
+from compositecd.methods.base import Method
+from compositecd.methods.continuation import Continuation
+from compositecd.methods.descent.method import Descent
+from compositecd.methods.precompute import Precompute
+from compositecd.methods.prox_newton.method import ProxNewton
+from compositecd.methods.refinement.method import Refinement
+from compositecd.methods.working_set import WorkingSet
 from compositecd.objective import Objective
 from compositecd.path import Path, path
 from compositecd.penalties.base import GroupPenalty, Penalty
@@ -26,6 +38,7 @@ from compositecd.selectors.base import Selector, scratch
 from compositecd.selectors.blocks import Blocks
 from compositecd.selectors.greedy import Greedy, TopK
 from compositecd.selectors.random import Random
+from compositecd.selectors.shrinking import Shrinking
 from compositecd.selectors.sweeps import Cyclic, Shuffled
 from compositecd.smooth.base import Smooth
 from compositecd.smooth.function import Function
@@ -38,10 +51,9 @@ from compositecd.smooth.losses.regression import Expectile, Huber, Squared
 from compositecd.smooth.model import LinearModel
 from compositecd.smooth.quadratic import Quadratic
 from compositecd.solve import solve
-from compositecd.updates.anderson import Anderson
-from compositecd.updates.base import Acceleration, UpdateRule
+from compositecd.updates.base import UpdateRule
+from compositecd.updates.gershgorin import Gershgorin
 from compositecd.updates.gradient import Gradient, Proximal
-from compositecd.updates.nesterov import Nesterov
 from compositecd.updates.newton import Exact, Newton
 from compositecd.updates.repeat import Repeat
 from compositecd.updates.subgradient import Subgradient
@@ -57,18 +69,22 @@ __all__ = [
     "Acceleration",
     "Adaptive",
     "Anderson",
+    "Auto",
     "Blocks",
     "Box",
     "CompilationWarning",
+    "Continuation",
     "ConvergenceWarning",
     "Cox",
     "CrossValidation",
     "Cyclic",
+    "Descent",
     "ElasticNet",
     "Exact",
     "Expectile",
     "Function",
     "Gamma",
+    "Gershgorin",
     "Gradient",
     "Greedy",
     "GroupL2",
@@ -80,6 +96,7 @@ __all__ = [
     "LogSum",
     "Logistic",
     "Loss",
+    "Method",
     "Multinomial",
     "NegativeBinomial",
     "Nesterov",
@@ -89,14 +106,18 @@ __all__ = [
     "Path",
     "Penalty",
     "Poisson",
+    "Precompute",
     "Progress",
+    "ProxNewton",
     "Proximal",
     "Quadratic",
     "Random",
+    "Refinement",
     "Repeat",
     "Report",
     "Result",
     "Selector",
+    "Shrinking",
     "Shuffled",
     "Smooth",
     "SparseGroup",
@@ -105,9 +126,11 @@ __all__ = [
     "State",
     "Status",
     "Subgradient",
+    "SubspaceNewton",
     "TopK",
     "Tweedie",
     "UpdateRule",
+    "WorkingSet",
     "compare",
     "cross_validate",
     "datasets",

@@ -116,6 +116,14 @@ def put(array: Array, i: Index, values: Values) -> None:
         array[i] = values
 
 
+def digest(block: Array) -> int:
+    """Tells blocks apart, for what is remembered about them."""
+    key = len(block)
+    for each in block:
+        key = (key * 1_000_003 + int(each)) % 4_611_686_018_427
+    return key
+
+
 def first(i: Index) -> int:
     """A coordinate, or the first of a block: a place to keep a number for either."""
     if isinstance(i, np.ndarray):

@@ -19,10 +19,11 @@ from compositecd.lab.optimum import Optimum, Source, explained, find
 from compositecd.lab.recorder import Budget, Course
 from compositecd.lab.report import Report
 from compositecd.lab.trace import Trace
+from compositecd.methods.descent.method import Descent
+from compositecd.methods.driver import DEFAULT_EPOCHS
 from compositecd.objective import Objective
 from compositecd.smooth.base import as_objective
 from compositecd.solve import solving, workers_for
-from compositecd.strategies.named import DEFAULT_EPOCHS
 
 ACCURACIES = (1e-3, 1e-6, 1e-9)
 DEFAULT_BUDGET = Budget(epochs=DEFAULT_EPOCHS, seconds=5.0)
@@ -58,7 +59,7 @@ def compare(
         selectors: With no method named at all, `Greedy`, `Random`, `Cyclic` and `Blocks(4)`.
         updates: `Proximal` by default.
         accelerations: None among them stands for the plain method.
-        methods: Further methods, each a tuple of parts, in a list or a dict.
+        methods: Further methods, each a `Method` or a tuple of parts, in a list or a dict.
         seeds: How many, or which. A method that draws no random number runs once.
         accuracies: Values of `(f − f*)/(f(x0) − f*)` whose cost to report.
         x0: The start, as for `solve`; or a dict of starts by objective.
@@ -75,6 +76,9 @@ def compare(
     """
     objectives = _objectives(f)
     contestants = lineup(selectors, updates, accelerations, methods)
+    for objective in objectives.values():
+        if any(isinstance(method, Descent) for method in contestants.values()):
+            objective.smooth.require_steps()
     seeds, accuracies = _seeds(seeds), _accuracies(accuracies)
     budget = _budget(max_epochs, max_updates, max_work, max_time)
     resolution = number("resolution", resolution, 0.001, 1)
@@ -137,8 +141,6 @@ def _objectives(f: Any) -> dict[str, Objective]:
         (name or (f"f{k}" if len(pairs) > 1 else "f"), as_objective(each))
         for k, (name, each) in enumerate(pairs, 1)
     )
-    for objective in objectives.values():
-        objective.smooth.require_steps()
     return objectives
 
 

@@ -7,11 +7,16 @@ from typing import Any
 import attrs
 import numpy as np
 
+from compositecd.accelerations.base import Acceleration
 from compositecd.arrays import Array, count, number, vector
 from compositecd.engine import tables
 from compositecd.engine.monitor import Bar
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import History, Interrupted, Result, Status, warn_unconverged
+from compositecd.methods.auto import Auto
+from compositecd.methods.base import Method, code
+from compositecd.methods.driver import Outcome
+from compositecd.methods.pathwise import Pathwise
 from compositecd.objective import Objective
 from compositecd.penalties.base import Penalty
 from compositecd.penalties.strength import family
@@ -25,9 +30,7 @@ from compositecd.solve import (
     suspects,
     workers_for,
 )
-from compositecd.strategies.base import Outcome
-from compositecd.strategies.continuation import Continuation
-from compositecd.updates.base import Acceleration, UpdateRule
+from compositecd.updates.base import UpdateRule
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -100,9 +103,10 @@ def path(
     *,
     min_ratio: float | None = None,
     vary: Penalty | Sequence[Penalty] | None = None,
+    method: Method | None = None,
     selector: Selector | None = None,
     update: UpdateRule | None = None,
-    acceleration: Acceleration | None = None,
+    acceleration: Acceleration | list[Acceleration] | None = None,
     x0: Any = None,
     tol: float = 1e-6,
     max_epochs: float | None = None,
@@ -133,13 +137,15 @@ def path(
     """
     objective = as_objective(f)
     penalties = family(objective.penalty, vary)
-    method = named_method(objective, selector, update, acceleration, threads, asynchronous)
+    method = named_method(
+        objective, method, (selector, update, acceleration), threads, asynchronous
+    )
     monitor = budgeted(tol, max_epochs, max_updates, max_time, Bar(False, ""))
     grid = _strengths(strengths, min_ratio)
     size = len(grid) if isinstance(grid, np.ndarray) else grid
     with solving(objective), contextlib.closing(Bar(progress, "path")) as bar:
         problem = Problem.of(objective, workers_for(threads))
-        walk = Continuation(problem, penalties, method, monitor, seed, size, _start(problem, x0))
+        walk = Pathwise(problem, penalties, method, monitor, seed, size, _start(problem, x0))
         if not isinstance(grid, np.ndarray):
             grid = _grid(walk, size, min_ratio)
         order = np.argsort(-grid, kind="stable")
@@ -149,8 +155,8 @@ def path(
                 rows.add(order[k], outcome)
                 bar.show(done / size)
         except KeyboardInterrupt:
-            raise Interrupted(rows.path()) from None
-    result = rows.path()
+            raise Interrupted(rows.path(walk.method)) from None
+    result = rows.path(walk.method)
     quiet = (Status.CONVERGED, *WITHOUT_TOLERANCE) if tol == 0 else (Status.CONVERGED,)
     if failed := [k for k in order if result.status[k] not in quiet]:
         warn_unconverged(
@@ -168,7 +174,7 @@ def automatic_grid(f: Objective, size: int, min_ratio: float | None, vary: Any, 
     monitor = budgeted(1e-6, None, None, None, Bar(False, ""))
     with solving(f):
         problem = Problem.of(f, workers_for(None))
-        walk = Continuation(problem, penalties, None, monitor, 0, 0, _start(problem, x0))
+        walk = Pathwise(problem, penalties, Auto(), monitor, 0, 0, _start(problem, x0))
         return _grid(walk, size, min_ratio)
 
 
@@ -192,7 +198,7 @@ def _strengths(strengths: Any, min_ratio: float | None) -> Array | int:
     return grid
 
 
-def _grid(walk: Continuation, size: int, ratio: float | None) -> Array:
+def _grid(walk: Pathwise, size: int, ratio: float | None) -> Array:
     largest, exact = walk.largest()
     oracle = walk.source.oracle
     if ratio is None:
@@ -208,21 +214,20 @@ class _Rows:
         self.strengths, self.oracle = strengths, problem.oracle
         self.x = np.empty((len(strengths), *self.oracle.shape))
         self.rest: dict[int, tuple[Any, ...]] = {}
-        self.method = ""
 
     def add(self, k: int, outcome: Outcome) -> None:
-        found, self.method = outcome.certificate, outcome.method
+        found = outcome.certificate
         self.x[k], intercept = outcome.problem.answer(found)
         gap = np.nan if found.gap is None else found.gap
         verdict = outcome.status, outcome.message
         self.rest[k] = intercept, found.fun, gap, found.residual, outcome.nit, *verdict
 
-    def path(self) -> Path:
+    def path(self, method: Method) -> Path:
         done = sorted(self.rest)
         columns = [[self.rest[k][column] for k in done] for column in range(7)]
         intercept, fun, gap, optimality, nit = map(np.array, columns[:5])
         x = self.x if len(done) == len(self.x) else self.x[done]
         return Path(
             self.strengths[done], x, intercept, fun, gap, optimality, columns[5], columns[6], nit,
-            self.method, self.oracle.names, self.oracle.round_trips(),
+            code(method), self.oracle.names, self.oracle.round_trips(),
         )  # fmt: skip

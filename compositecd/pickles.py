@@ -26,6 +26,8 @@ _FIRST_FORMAT = {
     """,
 }
 """By package, the modules that pickles of 0.1.0 name. It never changes."""
+_RENAMED = {"Method": "Descent"}
+"""The classes in those modules that have another name now."""
 
 
 class _Home(str):
@@ -60,6 +62,7 @@ def publish(package: str, *others: ModuleType) -> None:
                 _rename(value, module.__name__)
 
     def find(name: str) -> Any:
+        name = _RENAMED.get(name, name)
         if name not in public:
             raise AttributeError(f"{package} has no public name {name!r}")
         return public[name]

@@ -9,18 +9,20 @@ import attrs
 import numpy as np
 
 from compositecd import jit
+from compositecd.accelerations.base import Acceleration
 from compositecd.arrays import count, number
 from compositecd.engine.loop import FOREVER
 from compositecd.engine.monitor import Bar, Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Interrupted, Progress, Result, Status, warn_unconverged
+from compositecd.methods.auto import Auto, context_for
+from compositecd.methods.base import Method, Place, code, require_method
+from compositecd.methods.descent.method import Descent
+from compositecd.methods.driver import Outcome, conclude, solver_for
 from compositecd.objective import Objective
 from compositecd.selectors.base import Selector
 from compositecd.smooth.base import Smooth, as_objective
-from compositecd.strategies.base import Outcome, conclude
-from compositecd.strategies.fastest import strategy_for
-from compositecd.strategies.method import Method
-from compositecd.updates.base import Acceleration, UpdateRule
+from compositecd.updates.base import UpdateRule
 from compositecd.workers import Workers, available, serial_blas
 
 WITHOUT_TOLERANCE = (Status.OUT_OF_BUDGET, Status.STALLED)
@@ -30,9 +32,10 @@ WITHOUT_TOLERANCE = (Status.OUT_OF_BUDGET, Status.STALLED)
 def solve(
     f: Objective | Smooth,
     *,
+    method: Method | None = None,
     selector: Selector | None = None,
     update: UpdateRule | None = None,
-    acceleration: Acceleration | None = None,
+    acceleration: Acceleration | list[Acceleration] | None = None,
     x0: Any = None,
     tol: float = 1e-6,
     max_epochs: float | None = None,
@@ -46,14 +49,12 @@ def solve(
 ) -> Result:
     """Minimise f, and check the answer on all coordinates.
 
-    Naming a selector, an update rule or an acceleration runs exactly that method, with `Cyclic`
-    or `Proximal` for what is not named. Otherwise the fastest method that fits f runs.
-
     Args:
         f: A smooth part, alone or plus penalties.
-        selector: Chooses each coordinate or block.
-        update: Moves it.
-        acceleration: `Anderson` or `Nesterov`.
+        method: By default `Auto()`, the fastest recipe that fits f.
+        selector: Naming this, or either of the next two, means `method=Descent(...)` with them.
+        update: As for `Descent`.
+        acceleration: As for `Descent`.
         x0: The start: an array or an earlier `Result`, and zero by default. It is moved inside
             any bounds. With an array, an intercept starts at its best value.
         tol: The relative duality gap to prove or, without a dual, the unit-free residual to
@@ -64,7 +65,7 @@ def solve(
         max_time: A budget in seconds.
         seed: Seeds `state.rng`. None takes fresh entropy.
         threads: How many threads share the passes over the data; by default, up to 8 cores.
-            Given with a named method, they also share its updates, with repeatable results.
+            If the method is a `Descent`, they also share its updates, with repeatable results.
         asynchronous: Lets those threads update without waiting for one another.
         callback: Gets a `Progress` after each epoch or Newton step, and may raise StopIteration.
         progress: Whether to show a bar. By default, only on a terminal and after two seconds.
@@ -76,7 +77,9 @@ def solve(
         Interrupted: On Ctrl-C. It is a KeyboardInterrupt, and its `result` is the best so far.
     """
     objective = as_objective(f)
-    method = named_method(objective, selector, update, acceleration, threads, asynchronous)
+    method = named_method(
+        objective, method, (selector, update, acceleration), threads, asynchronous
+    )
     monitor = budgeted(tol, max_epochs, max_updates, max_time, Bar(progress, "solve"))
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be callable, not {callback!r}")
@@ -85,12 +88,13 @@ def solve(
         problem = Problem.of(objective, workers_for(threads, monitor.began + monitor.max_time))
         start = (x0.x, x0.intercept) if isinstance(x0, Result) else (x0, None)
         point = None if x0 is None else problem.point(*start)
-        strategy = strategy_for(method, problem, point, monitor, seed)
+        method = method.resolved(problem)
+        solver = solver_for(method, problem, point, context_for(monitor, seed))
         try:
-            result = _result(conclude(strategy, monitor), monitor)
+            result = _result(conclude(solver, monitor), monitor, method)
         except KeyboardInterrupt:
-            stopped = Outcome.of(strategy, strategy.best(), monitor, Stop(Status.STOPPED, "Ctrl-C"))
-            raise Interrupted(_result(stopped, monitor)) from None
+            stopped = Outcome.of(solver, solver.best(), monitor, Stop(Status.STOPPED, "Ctrl-C"))
+            raise Interrupted(_result(stopped, monitor, method)) from None
     if blame := suspects(objective, result.status):
         result = attrs.evolve(result, message=result.message + blame)
     if not (result.success or (tol == 0 and result.status in WITHOUT_TOLERANCE)):
@@ -99,19 +103,22 @@ def solve(
 
 
 def named_method(
-    f: Objective, selector: Any, update: Any, acceleration: Any, threads: Any, asynchronous: bool
-) -> Method | None:
-    """The method that these name, if any. One that cannot work is refused before any compiling."""
-    named = not (selector is None and update is None and acceleration is None)
-    if asynchronous and (threads is None or not named):
+    f: Objective, method: Any, parts: tuple[Any, Any, Any], threads: Any, asynchronous: bool
+) -> Method:
+    """The method that these name. One that cannot work is refused before any compiling."""
+    if any(part is not None for part in parts):
+        if method is not None:
+            raise ValueError("pass either method or its parts: they go inside cd.Descent(...)")
+        method = Descent(*parts)
+    method = Auto() if method is None else method
+    require_method("method", method)
+    if threads is not None and isinstance(method, Descent) and not method.newton_steps:
+        lanes, asynchronous = count("threads", threads), asynchronous or method.asynchronous
+        method = attrs.evolve(method, threads=lanes, asynchronous=bool(asynchronous))
+    elif asynchronous:
         raise ValueError("asynchronous=True needs threads, and a named selector or update rule")
-    if not named:
-        return None
-    lanes = 1 if threads is None else count("threads", threads)
-    method = Method.of(selector, update, acceleration).on(lanes, bool(asynchronous))
-    method.rule(f.expand())
-    f.smooth.require_steps()
-    return method
+    method.check(f, Place.OUTERMOST)
+    return method  # type: ignore[no-any-return]
 
 
 def budgeted(tol: Any, max_epochs: Any, max_updates: Any, max_time: Any, bar: Bar) -> Monitor:
@@ -148,6 +155,6 @@ def suspects(f: Objective, status: Status) -> str:
     return names and f" NaN or a wrong value from {names} can cause this; see compositecd.testing."
 
 
-def _result(outcome: Outcome, monitor: Monitor) -> Result:
+def _result(outcome: Outcome, monitor: Monitor, method: Method) -> Result:
     monitor.record(outcome.certificate.fun)
-    return outcome.result(monitor.history())
+    return outcome.result(monitor.history(), code(method))

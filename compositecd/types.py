@@ -7,24 +7,26 @@
 | `Summary` | Any `summary()` |
 | `Trace`, with its `Ending` | `report.runs(method)` |
 | `Optimum`, with its `Source` | `report.optima` |
-| `Method` | `report.methods` |
+| `Subproblem`, `Goal` | The arguments of `Method.advance` |
 """
 
 from compositecd.engine.tables import Summary
 from compositecd.lab.optimum import Optimum, Source
 from compositecd.lab.trace import Ending, Trace
+from compositecd.methods.base import Goal
+from compositecd.methods.subproblems import Subproblem
 from compositecd.penalties.base import NoPenalty, On, Sum
 from compositecd.smooth.base import SmoothSum
-from compositecd.strategies.method import Method
 
 __all__ = [
     "Ending",
-    "Method",
+    "Goal",
     "NoPenalty",
     "On",
     "Optimum",
     "SmoothSum",
     "Source",
+    "Subproblem",
     "Sum",
     "Summary",
     "Trace",

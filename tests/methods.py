@@ -5,8 +5,8 @@ import numpy as np
 
 import compositecd as cd
 from compositecd.engine.problem import Problem
+from compositecd.methods.descent.method import Descent
 from compositecd.smooth.base import as_objective
-from compositecd.strategies.method import Method
 from compositecd.workers import Workers
 
 
@@ -56,7 +56,7 @@ MONOTONE = [
 def begin(f, selector=None, update=None, acceleration=None, seed=0):
     """A run from the default start, to step through."""
     problem = Problem.of(as_objective(f), Workers())
-    return Method.of(selector, update, acceleration).start(problem, problem.point(None), seed)
+    return Descent(selector, update, acceleration).begin(problem, problem.point(None), seed)
 
 
 def step(run, updates=1):

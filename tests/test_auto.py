@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import compositecd as cd
-from compositecd.strategies.cholesky import Factor
+from compositecd.methods.subspace.cholesky import Factor
 from tests.reference import dataset, linear_minimum
 
 LOSSES = [cd.Squared(), cd.Logistic(), cd.Poisson()]

@@ -20,7 +20,8 @@ import compositecd as cd
 from compositecd import estimators
 from compositecd.cli import main
 from compositecd.matrices import chunks
-from compositecd.strategies import newton, working_set
+from compositecd.methods import working_set
+from compositecd.methods.prox_newton import method as newton
 
 rng = np.random.default_rng(0)
 X = np.rint(3 * rng.normal(size=(60, 8)))

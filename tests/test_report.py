@@ -13,7 +13,7 @@ import compositecd as cd
 from compositecd.lab.figures.profile import ratios
 from compositecd.lab.optimum import Optimum, Source
 from compositecd.lab.trace import Ending, Trace
-from compositecd.strategies.method import Method
+from compositecd.methods.descent.method import Descent
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def report_of(**problems):
         for method, paces in methods.items()
         for seed, pace in enumerate(paces)
     )
-    methods = {each.method: Method.of(None, None, None) for each in traces}
+    methods = {each.method: Descent(None, None, None) for each in traces}
     optima = dict.fromkeys(problems, Optimum(1.0, 2.0, Source.CERTIFIED))
     return cd.Report(optima, methods, traces, (1.001e-3, 1.001e-6))
 
@@ -114,7 +114,7 @@ def test_bands_are_valid_on_a_log_axis(band):
 
 def test_a_curve_stops_where_a_run_was_cut_short():
     traces = (trace("p", "m", 0, 100, budget=200), trace("p", "m", 1, 100, budget=500))
-    report = cd.Report(REPORT.optima, {"m": Method.of(None, None, None)}, traces, (1e-6,))
+    report = cd.Report(REPORT.optima, {"m": Descent(None, None, None)}, traces, (1e-6,))
     assert report.plot().get_lines()[0].get_xdata().max() == 200
     np.testing.assert_allclose(report.errors("m", [100, 300]), [[0.1, np.nan], [0.1, 1e-3]])
 

@@ -13,7 +13,8 @@ from scipy import sparse
 
 import compositecd as cd
 from compositecd.matrices import chunks, cluster, tiles
-from compositecd.strategies import newton, working_set
+from compositecd.methods import working_set
+from compositecd.methods.prox_newton import method as newton
 from compositecd.workers import Workers
 from tests.reference import cp, dataset, linear_minimum
 

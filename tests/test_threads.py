@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import compositecd as cd
-from compositecd.strategies import threads
+from compositecd.methods.descent import threads
 from tests.methods import Backwards, quadratic
 from tests.reference import dataset, linear_minimum
 

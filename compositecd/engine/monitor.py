@@ -64,6 +64,9 @@ class Monitor:
     max_time: float = math.inf
     callback: Callable[[Progress], Any] | None = None
     nit: int = 0
+    work: int = 0
+    """As `State.work` counts it, where methods nest."""
+    notified: int = 0
     began: float = attrs.field(factory=jit.clock)
     _records: list[tuple[int, float, float]] = attrs.field(factory=list, init=False)
     _first_distance: float = attrs.field(default=0.0, init=False)
@@ -119,6 +122,7 @@ class Monitor:
 
     def notify(self, x: Array, intercept: Any, fun: float) -> None:
         assert self.callback is not None
+        self.notified += 1
         try:
             self.callback(Progress(x, intercept, fun, self.nit, self.seconds))
         except StopIteration:

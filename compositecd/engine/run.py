@@ -17,6 +17,23 @@ from compositecd.selectors.base import started_selector
 from compositecd.updates.base import started_rule
 
 
+def started(state: State, selector: Any, update: Any, name: str) -> tuple[Any, Any]:
+    """The selector, which has this name, and the rule to run on a state."""
+    selector = started_selector(selector, state)
+    state.epoch = count(f"{name}'s epoch", selector.epoch(state))
+    return selector, started_rule(update, state)
+
+
+def explain(error: Exception, state: State, names: tuple[str, str]) -> None:
+    """Have an error from the loop name the selector or the rule."""
+    who = names[state.culprit]
+    if isinstance(error, OutOfRange):
+        error.args = (f"{who}: index {state.stray} is outside 0 to {state.stray_limit}",)
+    elif type(error) is TypeError and state.culprit == 0:
+        error.args = (f"{who}: {error}",)
+    error.add_note(f"This arose while {who} ran, at selection {state.iteration}.")
+
+
 class Run:
     """Advances in slices of bounded time, whose lengths never affect the iterates."""
 
@@ -28,12 +45,13 @@ class Run:
         start = problem.oracle.start(point)
         state = self.state = State.of(start, problem.penalty, Generator.seeded(seed))
         state.belong(problem.oracle, problem.penalty_convex, bool(selector.scans))
-        self.selector = started_selector(selector, state)
-        self.epoch = state.epoch = count(f"{names[0]}'s epoch", self.selector.epoch(state))
-        self.update = started_rule(update, state)
+        self.selector, self.update = started(state, selector, update, names[0])
+        self.epoch = state.epoch
         self.monotone, self.guaranteed = bool(update.monotone), start.guaranteed
         self.deadline = math.inf
         """The `jit.clock` time after which even a single long update is abandoned."""
+        self.renewal = FOREVER if start.guaranteed else self.epoch
+        """The selection before which estimated constants are next renewed."""
         self.advance(0)  # Compile now, so that no timing includes it.
 
     @property
@@ -47,9 +65,12 @@ class Run:
     def advance(self, selections: int, work: int = FOREVER) -> bool:
         """Run one slice towards these totals, and return whether either is reached."""
         state = self.state
+        if state.iteration >= self.renewal:
+            self.renewal = max(state.iteration * 3 // 2, state.iteration + self.epoch)
+            state.rebuild()
         try:
             TICKER.watch(state, self.deadline)
-            iterate(state, self.selector, self.update, selections, work)
+            iterate(state, self.selector, self.update, min(selections, self.renewal), work)
         except Halted:
             return False
         except NotFinite:
@@ -59,20 +80,11 @@ class Run:
                 "shorten its step, or check the parts that you wrote",
             ) from None
         except Exception as error:
-            self._explain(error)
+            explain(error, state, self.names)
             raise
         finally:
             TICKER.release(state)
         return bool(state.iteration >= selections or state.work >= work)
-
-    def _explain(self, error: Exception) -> None:
-        state = self.state
-        who = self.names[state.culprit]
-        if isinstance(error, OutOfRange):
-            error.args = (f"{who}: index {state.stray} is outside 0 to {state.stray_limit}",)
-        elif type(error) is TypeError and state.culprit == 0:
-            error.args = (f"{who}: {error}",)
-        error.add_note(f"This arose while {who} ran, at selection {state.iteration}.")
 
     def point(self) -> Array:
         """The update rule's answer so far, as the oracle's point."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import EPSILON, Array, Index, Values, read_only
-from compositecd.blocks import LEAST_CONSTANT, bounded, combine, finite, inner, take, times
+from compositecd.blocks import LEAST_CONSTANT, bounded, combine, digest, finite, inner, take, times
 from compositecd.eigen import spectral_radius
 from compositecd.engine.random import Generator
 from compositecd.penalties.separable import NO_STEP
@@ -52,6 +52,8 @@ class State(jit.Record):
     block_constants: Array
     trail: Array
     """The coordinate of change number k is trail[k % TRAIL], until it is overwritten."""
+    resting: Array
+    """Marks the coordinates that are known to rest at the start, unless it is empty."""
     changes: int = 0
     iteration: int = 0
     """The number of selections so far."""
@@ -63,6 +65,8 @@ class State(jit.Record):
     """Which part is running: 0 for the selector, 1 for the update rule."""
     epoch: int = 0
     """The number of selections in an epoch. It is set before the update rule starts."""
+    sweep_end: int = 0
+    """The `iteration` at which the next sweep begins."""
     ticks: int = 0
     """Counted up by another thread while the loop runs. The first one ends its slice."""
     attended: int = 0
@@ -79,6 +83,7 @@ class State(jit.Record):
         return (State if start.guaranteed else _Unbounded)(
             size, read_only(start.x), rng, start.cache, penalty, start.guaranteed,
             start.constants, start.x, np.zeros(size, int), np.empty(size), np.empty(TRAIL, int),
+            np.empty(0, bool),
         )  # fmt: skip
 
     # The next few methods run as plain Python, and only for a named method.
@@ -163,9 +168,7 @@ class State(jit.Record):
         """`lipschitz` if that is `guaranteed`. Otherwise a typical curvature, which is cheaper."""
         self.check(i)
         if isinstance(i, np.ndarray):
-            key = len(i)
-            for each in i:
-                key = (key * 1_000_003 + int(each)) % 4_611_686_018_427
+            key = digest(i)
             if self.block_keys[i[0]] != key + 1:
                 total = 0.0
                 for low in range(0, len(i), _EIGEN_LIMIT):
@@ -213,6 +216,41 @@ class State(jit.Record):
             self.trail[self.changes & (TRAIL - 1)] = i
             self.changes += 1
             self.smooth.moved(self.x, int(i), delta)
+
+    def jump(self, target: Array) -> bool:
+        """Move all of x to `target`, made feasible, unless f would rise. Returns whether it did."""
+        if len(target) < self.n:
+            raise ValueError("jump needs a value for each coordinate")
+        old, new = np.empty(self.n), np.empty(self.n)
+        for i in range(self.n):
+            old[i], new[i] = self.x[i], target[i]
+            if not abs(new[i]) < math.inf:
+                return False
+        self.penalty.project(new)
+        change = self.penalty.total(new) - self.penalty.total(old)
+        peak = abs(change)
+        for i in range(self.n):
+            change += self.smooth_change(i, new[i])
+            if not change < self.ceiling():
+                break
+            peak = max(peak, abs(change))
+            self.set(i, new[i])
+        # On the way f may be so high that the sum keeps none of its digits.
+        if change + 64.0 * EPSILON * peak <= 0.01 * self.noise:
+            return True
+        for i in range(self.n):
+            self.set(i, old[i])
+        return False
+
+    def rests(self, i: Index) -> bool:
+        """Whether xᵢ was known, when `iteration` was 0, to be at zero and held there by h."""
+        self.check(i)
+        if isinstance(i, np.ndarray):
+            for each in i:
+                if not self.rests(each):
+                    return False
+            return True
+        return len(self.resting) > 0 and bool(self.resting[i])
 
     def _check_values(self, i: Index, values: Values) -> None:
         self.check(i)

@@ -20,7 +20,7 @@ from compositecd.smooth.losses.base import Loss
 from compositecd.smooth.losses.regression import Squared
 from compositecd.smooth.model import LinearModel
 
-_METHOD = ("selector", "update", "acceleration")
+_METHOD = ("method", "selector", "update", "acceleration")
 _PARTS = ("loss", "penalty", *_METHOD)
 
 
@@ -29,6 +29,7 @@ class Composite(LinearEstimator):
 
     loss: Any
     penalty: Any
+    method: Any = None  # For models that were stored before it existed.
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params: dict[str, Any] = super().get_params(deep=deep)
@@ -155,6 +156,7 @@ class CompositeRegressor(CompositeRegression):
         selector: As for `solve`.
         update: As for `solve`.
         acceleration: As for `solve`.
+        method: As for `solve`.
         standardize: As for `LinearModel`.
         offset_column: The name or position of the column of X that holds each row's offset.
             `coef_` and the penalty cover only the other columns.
@@ -162,12 +164,14 @@ class CompositeRegressor(CompositeRegression):
 
     def __init__(
         self, loss: Any = None, penalty: Any = "lasso", *, selector: Any = None, update: Any = None,
-        acceleration: Any = None, fit_intercept: bool = True, standardize: bool = False,
+        acceleration: Any = None, method: Any = None, fit_intercept: bool = True,
+        standardize: bool = False,
         tol: float = 1e-6, max_iter: int | None = None, warm_start: bool = False,
         random_state: Any = None, n_jobs: int | None = None, offset_column: str | int | None = None,
     ) -> None:  # fmt: skip
         self.loss, self.penalty, self.offset_column = loss, penalty, offset_column
         self.selector, self.update, self.acceleration = selector, update, acceleration
+        self.method = method
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.tol, self.max_iter, self.warm_start = tol, max_iter, warm_start
         self.random_state, self.n_jobs = random_state, n_jobs
@@ -189,12 +193,14 @@ class CompositeClassifier(CompositeClassification):
 
     def __init__(
         self, loss: Any = None, penalty: Any = "lasso", *, selector: Any = None, update: Any = None,
-        acceleration: Any = None, fit_intercept: bool = True, standardize: bool = False,
+        acceleration: Any = None, method: Any = None, fit_intercept: bool = True,
+        standardize: bool = False,
         class_weight: Any = None, tol: float = 1e-6, max_iter: int | None = None,
         warm_start: bool = False, random_state: Any = None, n_jobs: int | None = None,
     ) -> None:  # fmt: skip
         self.loss, self.penalty, self.class_weight = loss, penalty, class_weight
         self.selector, self.update, self.acceleration = selector, update, acceleration
+        self.method = method
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.tol, self.max_iter, self.warm_start = tol, max_iter, warm_start
         self.random_state, self.n_jobs = random_state, n_jobs

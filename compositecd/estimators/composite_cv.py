@@ -62,7 +62,8 @@ class CompositeRegressorCV(_CompositeCV, CompositeRegression):
         self, loss: Any = None, penalty: Any = "lasso", *, strengths: Any = 100,
         min_ratio: float | None = None, vary: Any = None, cv: Any = None, scoring: Any = None,
         select: str = "best", shared_grid: bool = False, selector: Any = None, update: Any = None,
-        acceleration: Any = None, fit_intercept: bool = True, standardize: bool = False,
+        acceleration: Any = None, method: Any = None, fit_intercept: bool = True,
+        standardize: bool = False,
         tol: float = 1e-6, max_iter: int | None = None, random_state: Any = None,
         n_jobs: int | None = None, verbose: int = 0, offset_column: str | int | None = None,
     ) -> None:  # fmt: skip
@@ -70,6 +71,7 @@ class CompositeRegressorCV(_CompositeCV, CompositeRegression):
         self.min_ratio, self.vary, self.shared_grid = min_ratio, vary, shared_grid
         self.cv, self.scoring, self.select = cv, scoring, select
         self.selector, self.update, self.acceleration = selector, update, acceleration
+        self.method = method
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
         self.n_jobs, self.verbose, self.offset_column = n_jobs, verbose, offset_column
@@ -91,7 +93,8 @@ class CompositeClassifierCV(_CompositeCV, CompositeClassification):
         self, loss: Any = None, penalty: Any = "lasso", *, strengths: Any = 100,
         min_ratio: float | None = None, vary: Any = None, cv: Any = None, scoring: Any = None,
         select: str = "best", shared_grid: bool = False, selector: Any = None, update: Any = None,
-        acceleration: Any = None, fit_intercept: bool = True, standardize: bool = False,
+        acceleration: Any = None, method: Any = None, fit_intercept: bool = True,
+        standardize: bool = False,
         class_weight: Any = None, tol: float = 1e-6, max_iter: int | None = None,
         random_state: Any = None, n_jobs: int | None = None, verbose: int = 0,
     ) -> None:  # fmt: skip
@@ -99,6 +102,7 @@ class CompositeClassifierCV(_CompositeCV, CompositeClassification):
         self.min_ratio, self.vary, self.shared_grid = min_ratio, vary, shared_grid
         self.cv, self.scoring, self.select = cv, scoring, select
         self.selector, self.update, self.acceleration = selector, update, acceleration
+        self.method = method
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.class_weight, self.tol, self.max_iter = class_weight, tol, max_iter
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose

@@ -42,5 +42,5 @@ def polished(f: Objective, shape: Any, x0: Any, options: dict[str, Any]) -> Resu
 
 def _automatic(options: dict[str, Any]) -> bool:
     """Whether the user has left the method and its budget open."""
-    choices = ("selector", "update", "acceleration", "max_epochs")
+    choices = ("method", "selector", "update", "acceleration", "max_epochs")
     return all(options.get(name) is None for name in choices)

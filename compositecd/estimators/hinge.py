@@ -16,12 +16,12 @@ from compositecd.estimators.fitting import polished
 from compositecd.estimators.shrinking import swept_start
 from compositecd.estimators.smoothing import smoothed_start
 from compositecd.matrices.examples import Examples
+from compositecd.methods.refinement.iteration import NewtonIteration
 from compositecd.objective import Objective
 from compositecd.penalties.base import Penalty
 from compositecd.penalties.elastic import L2, Box
 from compositecd.smooth.hinge.dual import HingeDual
 from compositecd.solve import solve, solving, workers_for
-from compositecd.strategies.refinement import Refinement
 from compositecd.workers import Workers
 
 _WIDEST, _TALL = 1000, 4  # A tall X has at most so many columns, and so many rows for each.
@@ -126,7 +126,7 @@ class _Primal:
         primal can bear. So the last Newton step is added to w, where it is not rounded away.
         """
         problem = Problem.of(f, self.workers)
-        refinement = Refinement(problem, x, Monitor(1e-3 * tol, Bar(False, "")))
+        refinement = NewtonIteration(problem, x, Monitor(1e-3 * tol, Bar(False, "")))
         with contextlib.suppress(Stop):
             refinement.run()
         taylor: Any = refinement.now.taylor

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 import attrs
 import numpy as np
 
+from compositecd.lab.nested import NestedRecorder
 from compositecd.lab.optimum import Optimum, revised
 from compositecd.lab.recorder import Budget, Course, Recorder
 from compositecd.lab.trace import Trace
-from compositecd.strategies.method import Method
+from compositecd.methods.base import Method
+from compositecd.methods.descent.method import Descent
 
 
 class Heats:
@@ -35,7 +37,8 @@ class Heats:
 
                 tick()
                 rehearsal = self._rehearse(name, method, tick) if turn == 0 else None
-                recorder = Recorder(self.course, method, seed, self.budget, tick)
+                kind = Recorder if _is_plain(method) else NestedRecorder
+                recorder = kind(self.course, method, seed, self.budget, tick)
                 trace = recorder.record(name)
                 if -np.inf < recorder.fun < self.fun:
                     self.point, self.fun = recorder.point, recorder.fun
@@ -54,9 +57,16 @@ class Heats:
     def _rehearse(self, name: str, method: Method, tick: Callable[[], None]) -> Trace:
         """The first few updates, which compile all that a timed run will need."""
         budget = self.budget
+        if not _is_plain(method):  # Any step may use new code. Another seed shows any randomness.
+            return NestedRecorder(self.course, method, self.seeds[0] + 1, budget, tick).record(name)
         work = min(budget.work, max(256, self.course.problem.oracle.size))
         short = Budget(min(budget.epochs, 1), min(budget.updates, 32), work)
         return Recorder(self.course, method, self.seeds[0], short, tick).record(name)
+
+
+def _is_plain(method: Method) -> bool:
+    """Whether it is one run of the loop, which can be paused anywhere."""
+    return isinstance(method, Descent) and method.threads == 1 and not method.newton_steps
 
 
 def _repeats(rehearsal: Trace, trace: Trace) -> bool:

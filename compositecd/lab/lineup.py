@@ -7,14 +7,16 @@ from typing import Any
 import attrs
 
 from compositecd import jit
+from compositecd.accelerations.base import Acceleration
 from compositecd.arrays import brief
+from compositecd.methods.base import Method
+from compositecd.methods.descent.method import Descent
 from compositecd.selectors.base import Selector
 from compositecd.selectors.blocks import Blocks
 from compositecd.selectors.greedy import Greedy
 from compositecd.selectors.random import Random
 from compositecd.selectors.sweeps import Cyclic
-from compositecd.strategies.method import Method
-from compositecd.updates.base import Acceleration, UpdateRule
+from compositecd.updates.base import UpdateRule
 
 KINDS = (Selector, UpdateRule, Acceleration)
 SELECTORS = (Greedy(), Random(), Cyclic(), Blocks(4))
@@ -29,7 +31,7 @@ def lineup(selectors: Any, updates: Any, accelerations: Any, methods: Any) -> di
     if any(value is not None for value in given.values()):
         axes = [entries(argument, value) for argument, value in given.items()]
         for combination in itertools.product(*axes):
-            method = Method.of(*(part for _, part in combination))
+            method = Descent(*(part for _, part in combination))
             names = [  # A part that all methods share is left out, unless the user named it.
                 name or label(part)
                 for (name, part), axis in zip(combination, axes, strict=True)
@@ -40,8 +42,8 @@ def lineup(selectors: Any, updates: Any, accelerations: Any, methods: Any) -> di
             found.append((" + ".join(names) or describe(method), method))
     if methods is not None:
         for name, parts in entries("methods", methods):
-            method = _assembled(parts)
-            found.append((name or describe(method), method))
+            whole = parts if isinstance(parts, Method) else _assembled(parts)
+            found.append((name or describe(whole), whole))
     return numbered(found)
 
 
@@ -67,32 +69,41 @@ def numbered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return named
 
 
-def _assembled(parts: Any) -> Method:
+def _assembled(parts: Any) -> Descent:
     given = [part for _, part in entries("a method", parts)]
-    slots = [next((part for part in given if isinstance(part, kind)), None) for kind in KINDS]
+    slots: list[Any] = [
+        next((part for part in given if isinstance(part, kind)), None) for kind in KINDS
+    ]
     if sum(slot is not None for slot in slots) != len(given):
         raise TypeError(
-            "each of methods must hold at most one selector, one update rule and one "
+            "each of methods must be a cd.Method, or hold at most one selector, one update rule and one "
             f"acceleration, such as (cd.Cyclic(), cd.Anderson()), not {parts!r}"
         )
-    return Method.of(*slots)
+    return Descent(*slots)
 
 
 def describe(method: Method) -> str:
-    parts = (method.selector, method.update, method.acceleration)
-    return " + ".join(label(part) for part in parts if part is not None)
+    if not isinstance(method, Descent) or method.threads > 1:
+        return label(method)
+    return " + ".join(map(label, (method.selector, method.update, *method.accelerations)))
 
 
 def shared(methods: Iterable[Method]) -> str:
     """The parts that all the methods have in common."""
-    columns = zip(*((m.selector, m.update, m.acceleration) for m in methods), strict=True)
+    parts = (
+        (m.selector, m.update, m.acceleration) if isinstance(m, Descent) else (None,) * 3
+        for m in methods
+    )
+    columns = zip(*parts, strict=True)
     labels = [{label(part) for part in column} for column in columns]
     return " + ".join(each.pop() for each in labels if len(each) == 1 and each != {"None"})
 
 
 def label(part: Any) -> str:
     """A part as one would write it, less its defaults: Greedy, or Blocks(4, order=Random)."""
-    if not isinstance(part, jit.Part | Acceleration):
+    if isinstance(part, list | tuple) and part and isinstance(part[0], Acceleration):
+        return " + ".join(map(label, part))
+    if not isinstance(part, jit.Part | Method):
         if isinstance(part, list | tuple) and len(repr(part)) > 30:
             return f"<{len(part)} items>"
         return getattr(part, "__name__", None) or brief(part)

@@ -7,6 +7,7 @@ Their spacing grows with the run, so their number grows only as the logarithm of
 import math
 from collections.abc import Callable
 from time import perf_counter
+from typing import Any
 
 import attrs
 import numpy as np
@@ -20,10 +21,9 @@ from compositecd.engine.result import Status
 from compositecd.engine.run import Run
 from compositecd.lab.optimum import Optimum
 from compositecd.lab.trace import Ending, Trace
+from compositecd.methods.descent.epochs import RUNAWAY, has_stalled
 from compositecd.objective import Objective
 from compositecd.solve import suspects
-from compositecd.strategies.method import Method
-from compositecd.strategies.named import RUNAWAY, has_stalled
 
 _FINEST = 0.1  # The shortest gap between checkpoints, as a share of the usual longest.
 
@@ -72,7 +72,7 @@ class Spacing:
 
 class Recorder:
     def __init__(
-        self, course: Course, method: Method, seed: int, budget: Budget,
+        self, course: Course, method: Any, seed: int, budget: Budget,
         notify: Callable[[], None],
     ) -> None:  # fmt: skip
         self.course, self.method, self.seed, self.budget = course, method, seed, budget
@@ -89,14 +89,7 @@ class Recorder:
         """Run to the end. Whatever goes wrong in the method is part of its trace."""
         failure = None
         try:
-            began = perf_counter()
-            run = self.method.start(self.course.problem, self.course.start, self.seed)
-            self.seconds = perf_counter() - began
-            try:
-                ending = self._follow(run)
-            finally:
-                rng = run.state.rng
-                self.drew = not np.array_equal(rng.counter, rng.seeded(self.seed).counter)
+            ending = self.run()
         except Stop as stop:
             ending, self.message = Ending.DIVERGED, stop.reason
         except Exception as error:
@@ -110,6 +103,16 @@ class Recorder:
             failure,
         )  # fmt: skip
 
+    def run(self) -> Ending:
+        began = perf_counter()
+        run = self.method.begin(self.course.problem, self.course.start, self.seed)
+        self.seconds = perf_counter() - began
+        try:
+            return self._follow(run)
+        finally:
+            rng = run.state.rng
+            self.drew = not np.array_equal(rng.counter, rng.seeded(self.seed).counter)
+
     def _follow(self, run: Run) -> Ending:
         budget, optimum = self.budget, self.course.optimum
         overhead = _overhead(run)
@@ -118,7 +121,7 @@ class Recorder:
         goal = optimum.value + optimum.error(self.course.finest) if optimum.known else -math.inf
         ceiling = optimum.first + RUNAWAY * (abs(optimum.first) + abs(optimum.value) or 1.0)
         fun = lowest = optimum.first
-        updates = work = progressed = renewed = 0
+        updates = work = progressed = 0
         while True:
             if not -math.inf < fun < ceiling:
                 return self._diverged(fun)
@@ -139,9 +142,6 @@ class Recorder:
             spacing.note(updates, fun)
             if fun < lowest - spacing.floor:
                 lowest, progressed = fun, updates
-            if not run.guaranteed and updates >= max(1.5 * renewed, renewed + run.epoch):
-                run.rebuild()  # Renews the estimated constants, as a solve's checks do.
-                renewed = updates
         fun = self._confirm(run)
         if not math.isfinite(fun):
             return self._diverged(fun)

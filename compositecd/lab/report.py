@@ -15,7 +15,7 @@ from compositecd.lab.figures import comparison, convergence, profile
 from compositecd.lab.lineup import entries
 from compositecd.lab.optimum import Optimum
 from compositecd.lab.trace import MEASURES, Trace, known_measure
-from compositecd.strategies.method import Method
+from compositecd.methods.base import Method
 
 
 @attrs.frozen(eq=False, repr=False)

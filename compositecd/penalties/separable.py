@@ -99,6 +99,13 @@ class _View(jit.Record):
             put(x, i, self.prox(combine(here, -step, slope), step, i))
 
     @jit.kernel
+    def prox_all(self, x: Array, step: float) -> None:
+        """Apply the prox to all of x, in place."""
+        for u in range(self.count):
+            i = self.unit(u)
+            put(x, i, self.prox(take(x, i), step, i))
+
+    @jit.kernel
     def project(self, x: Array) -> None:
         """Move x, in place, to the nearest point where h is finite."""
         for u in range(self.count):

@@ -33,13 +33,20 @@ class Selector(jit.Part):
     def start(self, state: State) -> Selector:
         """The selector to run: this one, or a copy with arrays for what it must remember.
 
-        It runs once for each solve, as plain Python.
+        It runs as plain Python, once for each solve and again for each new working set.
         """
         return self
 
     def epoch(self, state: State) -> int:
         """How many selections make an epoch."""
         return state.n
+
+    def begin_sweep(self, state: State, full: bool) -> int:
+        """Runs before each sweep, compiled, and returns its number of selections.
+
+        That is an epoch, unless the selector leaves coordinates out and the sweep is not `full`.
+        """
+        return state.whole.epoch
 
     @property
     def deterministic(self) -> bool:
@@ -68,6 +75,9 @@ class _Checked(Selector):
 
     def epoch(self, state: State) -> int:
         return self.selector.epoch(state)
+
+    def begin_sweep(self, state: State, full: bool) -> int:
+        return int(self.selector.begin_sweep(state, full))
 
     def select(self, state: State) -> Index:
         return _selection(self.selector.select(state))

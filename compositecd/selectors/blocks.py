@@ -78,6 +78,9 @@ class OnView(jit.Record, Selector):
     def epoch(self, state: State) -> int:
         return self.order.epoch(self.seen)
 
+    def begin_sweep(self, state: State, full: bool) -> int:
+        return self.order.begin_sweep(self.seen, full)
+
     def select(self, state: State) -> Array:
         chosen = self.order.select(self.seen)
         self.seen.check(chosen)
@@ -117,6 +120,9 @@ class BlockView(jit.Record):
     def members(self, b: Index) -> Any:
         self.check(b)
         return self.inner.members(self.blocks.union(b))
+
+    def rests(self, b: Index) -> Any:
+        return self.whole.rests(self.members(b))
 
     def partial(self, b: Index) -> float:
         return norm(self.whole.partial(self.members(b)))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array
+from compositecd.arrays import Array, read_only
 
 
 class Cache(jit.Part):
@@ -77,3 +77,43 @@ class Cache(jit.Part):
     def neighbours(self, i: int) -> Array:
         """The coordinates whose partials depend on xᵢ. Empty, the default, means all of them."""
         return np.empty(0, np.uint32)
+
+
+@jit.record
+class Subset(jit.Record, Cache):
+    """Another cache on some of its coordinates, with the others where they are."""
+
+    cache: Cache
+    whole: Array
+    seen: Array
+    """`whole`, read-only."""
+    coordinates: Array
+
+    @classmethod
+    def of(cls, cache: Cache, whole: Array, coordinates: Array) -> Subset:
+        return (_QuadraticSubset if cache.quadratic else Subset)(
+            cache, whole, read_only(whole), coordinates
+        )
+
+    def value(self, x: Array) -> float:
+        return self.cache.value(self.seen)
+
+    def partial(self, x: Array, i: int) -> float:
+        return self.cache.partial(self.seen, int(self.coordinates[i]))
+
+    def moved(self, x: Array, i: int, delta: float) -> None:
+        self.whole[self.coordinates[i]] = x[i]
+        self.cache.moved(self.seen, int(self.coordinates[i]), delta)
+
+    def change(self, x: Array, i: int, delta: float) -> float:
+        return self.cache.change(self.seen, int(self.coordinates[i]), delta)
+
+    def curvature(self, x: Array, i: int, j: int) -> float:
+        return self.cache.curvature(self.seen, int(self.coordinates[i]), int(self.coordinates[j]))
+
+    def coupling(self, i: int, j: int) -> float:
+        return self.cache.coupling(int(self.coordinates[i]), int(self.coordinates[j]))
+
+
+class _QuadraticSubset(Subset):
+    quadratic = True

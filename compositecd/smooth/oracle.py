@@ -71,6 +71,8 @@ class Oracle:
     """Why g is known not to be convex."""
     direct: bool = False
     """Whether coordinate steps on g itself beat building models of it."""
+    has_summary: bool = False
+    """Whether `compressed` can ever give one."""
     knows_squares: bool = True
     """False if `squares` mean nothing until `confirm` has run."""
     names: Sequence[Any] | None = None

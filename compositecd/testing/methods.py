@@ -13,6 +13,7 @@ from compositecd.engine.monitor import Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.run import Run
 from compositecd.engine.state import State
+from compositecd.methods.descent.method import Descent
 from compositecd.objective import Objective
 from compositecd.selectors.base import Selector
 from compositecd.selectors.blocks import Blocks
@@ -20,7 +21,6 @@ from compositecd.selectors.random import Random
 from compositecd.selectors.sweeps import Cyclic
 from compositecd.smooth.base import Smooth, as_objective
 from compositecd.solve import solving
-from compositecd.strategies.method import Method
 from compositecd.testing.method_cases import Case, standard
 from compositecd.updates.base import UpdateRule
 from compositecd.workers import Workers
@@ -48,7 +48,7 @@ def check_selector(
         max_epochs: The budget for that.
         compiled: False skips the compiled run, which takes a few seconds the first time.
     """
-    _check(selector, [Method.of(selector, None, None)], objectives, tol, max_epochs, compiled)
+    _check(selector, [Descent(selector)], objectives, tol, max_epochs, compiled)
 
 
 def check_update(
@@ -71,12 +71,12 @@ def check_update(
     of `check_selector`.
     """
     selectors = [Cyclic(), Random(), *([Blocks(2)] if blocks else [])]
-    methods = [Method.of(selector, update, None) for selector in selectors]
+    methods = [Descent(selector, update) for selector in selectors]
     _check(update, methods, objectives, tol, max_epochs, compiled, blocks=blocks)
 
 
 def _check(
-    part: Any, methods: list[Method], objectives: Any, tol: float, max_epochs: int,
+    part: Any, methods: list[Descent], objectives: Any, tol: float, max_epochs: int,
     compiled: bool, *, blocks: bool = True,
 ) -> None:  # fmt: skip
     tol, max_epochs = number("tol", tol, 0), count("max_epochs", max_epochs)
@@ -109,7 +109,7 @@ class _Fault(Exception):
 
 
 @contextlib.contextmanager
-def _trial(part: Any, method: Method, case: Case) -> Iterator[_Trial]:
+def _trial(part: Any, method: Descent, case: Case) -> Iterator[_Trial]:
     with solving(case.f):
         trial = _Trial(method, case)
         try:
@@ -120,7 +120,7 @@ def _trial(part: Any, method: Method, case: Case) -> Iterator[_Trial]:
             if not ours and isinstance(method.selector, Blocks) and part is method.update:
                 what += "\n  (pass blocks=False if it takes only single coordinates)"
             raise AssertionError(
-                f"{part!r} fails: {what}\n  f = {case.text}\n  with {method.name} and seed 0, "
+                f"{part!r} fails: {what}\n  f = {case.text}\n  with {method!r} and seed 0, "
                 f"at update {trial.updates}"
             ) from (None if ours else error)
 
@@ -144,14 +144,14 @@ class _Spy(Selector):
 class _Trial:
     """One method on one objective. Values come from x alone, never from the run's caches."""
 
-    def __init__(self, method: Method, case: Case) -> None:
+    def __init__(self, method: Descent, case: Case) -> None:
         self.method, self.case, self.updates = method, case, 0
         self.problem = Problem.of(case.f, Workers())
         self.start = self.problem.point(None)
         self.seen = np.zeros(len(self.start), bool)
 
     def _begin(self) -> Run:
-        return self.method.start(self.problem, self.start, 0)
+        return self.method.begin(self.problem, self.start, 0)
 
     def _advance(self, run: Run, updates: int) -> Array:
         try:

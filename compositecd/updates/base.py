@@ -1,4 +1,4 @@
-"""The base classes for update rules and accelerations."""
+"""The base class for update rules."""
 
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,6 @@ from compositecd.arrays import Array, Index
 if TYPE_CHECKING:
     from compositecd.engine.state import State
     from compositecd.penalties.terms import Expansion
-    from compositecd.selectors.base import Selector
 
 
 class UpdateRule(jit.Part):
@@ -32,10 +31,13 @@ class UpdateRule(jit.Part):
         """Change xᵢ with `state.set`."""
         raise NotImplementedError("an update rule must define apply(state, i)")
 
+    def between_sweeps(self, state: State) -> None:
+        """Runs before each sweep, compiled."""
+
     def start(self, state: State) -> UpdateRule:
         """The rule to run: this one, or a copy with arrays for what it must remember.
 
-        It runs once for each solve, as plain Python.
+        It runs as plain Python, once for each solve and again for each new working set.
         """
         return self
 
@@ -62,6 +64,9 @@ class Wrapper(UpdateRule):
     def refusal(self, penalty: Expansion) -> str | None:
         return self.rule.refusal(penalty)
 
+    def between_sweeps(self, state: State) -> None:
+        self.rule.between_sweeps(state)
+
 
 def started_rule(rule: UpdateRule, state: State) -> UpdateRule:
     running = rule.start(state)
@@ -84,17 +89,3 @@ class _Insulated(Wrapper):
 
     def answer(self, state: State) -> Array:
         return self.rule.answer(state)
-
-
-class Acceleration:
-    """Wraps an update rule so that it needs fewer updates."""
-
-    __slots__ = ()
-
-    def defaults(self) -> Selector | None:
-        """The selector to use if none is named."""
-        return None
-
-    def wrap(self, selector: Selector, update: UpdateRule) -> UpdateRule:
-        """Raises ValueError for a combination that cannot work."""
-        raise NotImplementedError

@@ -1,9 +1,9 @@
-"""The tests that every line search and every extrapolation share."""
+"""The test that every line search shares."""
 
 import math
 from typing import TYPE_CHECKING
 
-from compositecd.arrays import EPSILON, Array, Index, Values
+from compositecd.arrays import Index, Values
 from compositecd.blocks import combine, inner
 
 if TYPE_CHECKING:
@@ -45,25 +45,3 @@ def attempt(
     if not ratio <= ACCEPTED:
         state.set(i, old)
     return ratio if ratio == ratio else math.inf
-
-
-def jump(state: State, old: Array, target: Array) -> bool:
-    """Move all of x from `old` to `target`, made feasible, unless it is not finite or f rises."""
-    for i in range(state.n):
-        if not abs(target[i]) < math.inf:
-            return False
-    state.penalty.project(target)
-    change = state.penalty.total(target) - state.penalty.total(old)
-    peak = abs(change)
-    for i in range(state.n):
-        change += state.smooth_change(i, target[i])
-        if not change < state.ceiling():
-            break
-        peak = max(peak, abs(change))
-        state.set(i, target[i])
-    # On the way f may be so high that the sum keeps none of its digits.
-    if change + 64.0 * EPSILON * peak <= 0.01 * state.noise:
-        return True
-    for i in range(state.n):
-        state.set(i, old[i])
-    return False

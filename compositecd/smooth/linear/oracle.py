@@ -35,6 +35,7 @@ class LinearOracle(ResidentOracle):
         findings = audit(loss, data.y)
         self.loss, self.workers = loss, workers
         self.convex, self.quadratic = findings.convex, loss.quadratic
+        self.has_summary = self.quadratic
         self.caveat = "" if self.convex else f"{type(loss).__name__} is not convex"
         self.max_curvature = findings.curvature
         self.count = count = len(data.y)

@@ -29,7 +29,7 @@ from compositecd.workers import Workers
 
 NO_COLUMNS = (
     "X is streamed in chunks of rows, so each step along one column would read it all: name no "
-    "selector, update or acceleration, or load X into memory"
+    "selector, update or acceleration, put them inside cd.ProxNewton, or load X into memory"
 )
 _SAMPLE = 4096  # Rows that suffice for a first intercept.
 _FAR = 1e4  # A sparse column whose mean² exceeds this many variances is centred in a copy.
@@ -175,6 +175,10 @@ class StreamedOracle(Oracle):
 
     def restriction(self) -> Restriction:
         return _StreamedRestriction(self)
+
+    @property
+    def has_summary(self) -> bool:  # type: ignore[override]
+        return self.quadratic
 
     def compressed(self, solves: int) -> Oracle | None:
         size, costs = self.size, self.costs

@@ -7,15 +7,14 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.engine.state import State
-from compositecd.strategies.cholesky import Factor
-from compositecd.updates.search import jump
+from compositecd.methods.subspace.cholesky import Factor
 
 _SLOPE, _BEND, _LOW, _HIGH, _STEP, _OLD, _TARGET, _RESIDUAL, _TRIAL = range(9)
 _CROSSED = 0.02  # Conjugate gradients stop once this share of the face has crossed a kink.
 
 
 @jit.record
-class Face(jit.Record):
+class ActiveSteps(jit.Record):
     """Its work is counted in sweeps of the face."""
 
     free: Array
@@ -24,7 +23,7 @@ class Face(jit.Record):
     count: int
 
     @classmethod
-    def of(cls, capacity: int) -> Face:
+    def of(cls, capacity: int) -> ActiveSteps:
         return cls(np.empty(capacity, int), np.empty((9, capacity)), 0)
 
     @jit.kernel
@@ -68,7 +67,7 @@ class Face(jit.Record):
             if blocked >= 0:
                 factor.remove(blocked, count, u)
                 first = min(first, blocked)
-        return searches if jump(state, work[_OLD], work[_TARGET]) else -1
+        return searches if state.jump(work[_TARGET]) else -1
 
     def _search(self, state: State, bent: float) -> tuple[float, int, int]:
         """Move the target to f's least value along the step, whose curvature is `bent`.

@@ -61,6 +61,9 @@ class Courier(jit.Record, UpdateRule):
             self.climb += state.penalty.value(take(state.x, i), i) - state.penalty.value(old, i)
             self._list(i, old)
 
+    def between_sweeps(self, state: State) -> None:
+        self.rule.between_sweeps(state)
+
     def _list(self, i: Index, old: Values) -> None:
         if isinstance(i, np.ndarray):
             for k in range(len(i)):

@@ -12,13 +12,13 @@ import attrs
 import numpy as np
 
 from compositecd import jit
+from compositecd.accelerations.base import Acceleration
 from compositecd.arrays import Array, Index, Values, within
 from compositecd.blocks import combine, take
 from compositecd.selectors.base import Selector
 from compositecd.selectors.random import Random
-from compositecd.updates.base import Acceleration, UpdateRule
+from compositecd.updates.base import UpdateRule
 from compositecd.updates.gradient import Gradient, Proximal
-from compositecd.updates.search import jump
 
 if TYPE_CHECKING:
     from compositecd.engine.state import State
@@ -37,6 +37,8 @@ class Nesterov(Acceleration):
     The momentum restarts every `restart` epochs. By default that period adapts: it grows while
     the distance between restarts shrinks slowly.
     """
+
+    nests = False
 
     restart: float | None = attrs.field(
         default=None, validator=attrs.validators.optional(within(0, strict=True))
@@ -131,7 +133,7 @@ class _Momentum(jit.Record, UpdateRule):
         for i in range(state.n):  # x is an average of past z, so only z has exact zeros.
             sparse[i] = x[i] if state.x[i] != 0.0 else 0.0
             state.set(i, x[i])
-        jump(state, x, sparse)
+        state.jump(sparse)
         distance = 0.0
         for i in range(state.n):
             self.far.set(i, state.x[i])

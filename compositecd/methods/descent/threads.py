@@ -22,8 +22,8 @@ from compositecd.engine.random import seeds
 from compositecd.engine.run import Run
 from compositecd.engine.state import State
 from compositecd.engine.ticker import TICK_SECONDS
+from compositecd.methods.descent.exchange import Board, Courier
 from compositecd.selectors.shares import NoShare
-from compositecd.strategies.exchange import Board, Courier
 from compositecd.updates.base import UpdateRule, Wrapper, started_rule
 from compositecd.workers import together
 
@@ -74,6 +74,7 @@ class Synchronous:
         with contextlib.suppress(NoShare):
             for lane in range(count):  # They start from one seed, to agree on any random blocks.
                 self.lanes.append(start(posting, int(streams[-1]), lane))
+                self.lanes[lane].renewal = FOREVER  # Lanes are rebuilt together, between rounds.
                 self.lanes[lane].state.rng.counter[0] = streams[lane]
         self.couriers, first = posting.couriers, self.lanes[0]
         self.problem, self.names, self.monotone = first.problem, first.names, first.monotone

@@ -9,9 +9,8 @@ from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.blocks import norm, take
 from compositecd.engine.state import State
-from compositecd.strategies.cholesky import RIDGES, Factor
-from compositecd.strategies.face import Face
-from compositecd.updates.search import jump
+from compositecd.methods.subspace.cholesky import RIDGES, Factor
+from compositecd.methods.subspace.scalars import ActiveSteps
 
 _DPOSV = jit.Fortran("dposv")
 _LOWER = ord("L")
@@ -19,7 +18,9 @@ _STEP, _LOW, _HIGH, _OLD, _TARGET = range(5)
 
 
 @jit.kernel
-def group_step(face: Face, state: State, moving: Array, hessian: Array, factor: Factor) -> bool:
+def group_step(
+    face: ActiveSteps, state: State, moving: Array, hessian: Array, factor: Factor
+) -> bool:
     """Step on the nonzero entries of the units that are `moving`. Returns whether f fell."""
     work, free = face.work, face.free
     old, target, upper = work[_OLD], work[_TARGET], factor.upper
@@ -38,14 +39,14 @@ def group_step(face: Face, state: State, moving: Array, hessian: Array, factor: 
             )
         for u in moving:
             _stop_at_zero(state.penalty, state.penalty.unit(u), old, target)
-        if jump(state, old, target):
+        if state.jump(target):
             return True
         share *= 0.25
     return False
 
 
 def _assemble(
-    face: Face, state: State, moving: Array, hessian: Array, factor: Array, ridge: float
+    face: ActiveSteps, state: State, moving: Array, hessian: Array, factor: Array, ridge: float
 ) -> int:
     """List the free coordinates, and fill in f's Hessian and downhill slope on them."""
     work, free, penalty, count = face.work, face.free, state.penalty, 0

@@ -7,11 +7,10 @@ import attrs
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array, Index, at_least
-from compositecd.blocks import first
+from compositecd.accelerations.base import Acceleration
+from compositecd.arrays import Array, at_least
 from compositecd.selectors.base import Selector
-from compositecd.updates.base import Acceleration, UpdateRule, Wrapper, started_rule
-from compositecd.updates.search import jump
+from compositecd.updates.base import UpdateRule
 
 if TYPE_CHECKING:
     from compositecd.engine.state import State
@@ -32,42 +31,15 @@ class Anderson(Acceleration):
                 f"Anderson needs the same sweep each epoch, which {selector!r} does not give; "
                 "use Cyclic or Blocks, or Nesterov for random selection"
             )
-        return _Extrapolated(update, self.depth)
+        return super().wrap(selector, update)
 
-
-@attrs.frozen
-class _Extrapolated(Wrapper):
-    rule: UpdateRule
-    depth: int
-
-    def start(self, state: State) -> UpdateRule:
-        rule = started_rule(self.rule, state)
-        if rule.answer(state) is not state.x:
-            raise ValueError(f"Anderson cannot extrapolate {self.rule!r}; use Proximal")
-        return _Running(rule, Extrapolator.of(self.depth, state.n))
+    def start(self, state: State) -> Acceleration:
+        small = np.empty((self.depth, self.depth)), np.empty(self.depth), np.empty(1, np.int32)
+        return _Running(np.empty((self.depth + 2, state.n)), *small)
 
 
 @jit.record
-class _Running(jit.Record, UpdateRule):
-    rule: UpdateRule
-    extrapolator: Extrapolator
-    opener: int = -1
-    """The first selection. A sweep ends when it comes round again, half an epoch or more later."""
-    covered: int = 0
-
-    def apply(self, state: State, i: Index) -> None:
-        if self.opener < 0 or (first(i) == self.opener and 2 * self.covered >= state.n):
-            self.opener, self.covered = first(i), 0
-            self.extrapolator.observe(state)
-        if isinstance(i, np.ndarray):
-            self.covered += len(i)
-        else:
-            self.covered += 1
-        self.rule.apply(state, i)
-
-
-@jit.record
-class Extrapolator(jit.Record):
+class _Running(jit.Record, Acceleration):
     points: Array
     """x after each recent sweep, with a spare row."""
     products: Array
@@ -75,17 +47,13 @@ class Extrapolator(jit.Record):
     failed: Array
     count: int = 0
 
-    @classmethod
-    def of(cls, depth: int, size: int) -> Extrapolator:
-        small = np.empty((depth, depth)), np.empty(depth), np.empty(1, np.int32)
-        return cls(np.empty((depth + 2, size)), *small)
-
-    def observe(self, state: State) -> None:
-        """Note x after a sweep, and jump when there are enough."""
+    def extrapolate(self, state: State) -> None:
+        if state.iteration == 0:
+            self.count = 0
         if self.count == len(self.weights):
             self._remember(state)
             if self._combine(state):
-                jump(state, self.points[self.count - 1], self.points[self.count])
+                state.jump(self.points[self.count])
             self.count = 0
         self._remember(state)
 

@@ -172,6 +172,12 @@ class LowRankCache(jit.Record, Cache):
 
     quadratic = True
 
+    def value(self, x: Array) -> float:
+        total = 0.0
+        for i in range(len(x)):
+            total += 0.5 * (x[i] - self.origin[i]) * (self.gradient[i] + self.partial(x, i))
+        return total
+
     def partial(self, x: Array, i: int) -> float:
         total = self.diagonal[i] * (x[i] - self.origin[i])
         for k in range(len(self.products)):

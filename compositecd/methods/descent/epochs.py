@@ -1,4 +1,4 @@
-"""A selector and an update rule, run exactly as named."""
+"""`Descent` as the outermost method: the loop on all of f, with a test now and then."""
 
 import math
 from collections.abc import Callable
@@ -8,23 +8,18 @@ import numpy as np
 
 from compositecd.arrays import Array
 from compositecd.engine.certificate import Certificate
-from compositecd.engine.correction import transferred
-from compositecd.engine.monitor import Monitor, Stop
+from compositecd.engine.monitor import Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.engine.run import Run
-from compositecd.strategies.base import Strategy
-from compositecd.strategies.method import Method
-from compositecd.strategies.threads import Synchronous
+from compositecd.methods.descent.threads import Synchronous
+from compositecd.methods.driver import DEFAULT_EPOCHS, Context, Prover
 
-DEFAULT_EPOCHS = 100_000
 RUNAWAY = 1e12
 """A run has diverged once f has risen by so many times its first scale."""
 _HISTORY_SHARE = 0.1  # The selections between two records, as a share of all so far.
 _POSTPONEMENT = 16  # How many times the work may multiply without a check.
 _PATIENCE = 50  # In epochs.
-_SUSPICIOUS = 1e-3  # The residual under which to ask whether f has a minimiser.
-_SPARE = 0.01  # The share of `tol` that the bound on f* may take.
 
 Running = Run | Synchronous
 
@@ -34,21 +29,16 @@ def has_stalled(run: Running, progressed: int) -> bool:
     return run.iteration > 2 * progressed + _PATIENCE * run.epoch
 
 
-class Named:
-    """Runs a method, with checks spaced so that they cost a small share of the time.
-
-    Where the gradient alone proves nothing, a `reference` strategy bounds f* once, on a copy of x.
-    Without one, the proof is left to the caller.
-    """
+class Epochs:
+    """Its tests are spaced so that they cost a small share of the time."""
 
     def __init__(
-        self, method: Method, problem: Problem, point: Array, monitor: Monitor, seed: Any,
-        reference: Callable[[Array, Monitor], Strategy] | None,
+        self, begin: Callable[[Problem, Array, Any], Running], problem: Problem, point: Array,
+        context: Context,
     ) -> None:  # fmt: skip
-        self.reference = reference
-        self._optimum: Certificate | None = None
-        self.method, self.problem, self.monitor, self.seed = method, problem, monitor, seed
-        self.name = method.name
+        self.begin, self.problem, self.seed = begin, problem, context.seed
+        self.prover, monitor = Prover(problem, context), context.monitor
+        self.monitor = monitor
         at = problem.oracle.origin()
         if at is None or not np.array_equal(at.point, point):
             at = problem.oracle.measure(point)
@@ -65,10 +55,9 @@ class Named:
     def run(self) -> Certificate:
         monitor, certificate = self.monitor, self.first
         monitor.record(certificate.fun, certificate.distance(monitor.tol))
-        if monitor.tol > 0 and (proof := self._proof(certificate)) is not None:
+        if monitor.tol > 0 and (proof := self.prover.proof(certificate)) is not None:
             return proof
-        start = self.method.start if self.method.threads == 1 else self.method.start_threads
-        run = self.running = start(self.problem, self.first.measurement.point, self.seed)
+        run = self.running = self.begin(self.problem, self.first.measurement.point, self.seed)
         monitor.restart_clock()
         monitor.count_epochs(run.epoch, DEFAULT_EPOCHS)
         run.deadline = monitor.began + monitor.max_time
@@ -79,52 +68,14 @@ class Named:
             certificate = self.problem.check(run.point(), monitor.tol)
             distance = certificate.distance(monitor.tol or 1.0)
             monitor.record(certificate.fun, distance)
-            if monitor.tol > 0 and (proof := self._proof(certificate)) is not None:
+            if monitor.tol > 0 and (proof := self.prover.proof(certificate)) is not None:
                 return proof
             self._watch(run, certificate)
-            if not (distance < 0.9 * before and run.guaranteed):
+            slow = run.guaranteed and not distance < 0.9 * before  # Perhaps from rounding.
+            if slow or not (run.guaranteed or isinstance(run, Run)):
                 run.rebuild()
             if monitor.tol > 0:
                 growth = _growth(run, run.iteration - nit, before, distance)
-
-    def _proof(self, found: Certificate) -> Certificate | None:
-        problem, tol = self.problem, self.monitor.tol
-        if found.distance(tol) <= 1:
-            if self.reference is None or problem.proves(found, tol):
-                return found
-            self._bound_optimum(found)
-            if problem.proves(found := self._against_optimum(found), tol):
-                return found
-        elif found.residual < _SUSPICIOUS and problem.may_recede(found):
-            self._bound_optimum(found)  # Coordinate steps would take for ever to run off.
-        return None
-
-    def _bound_optimum(self, found: Certificate) -> None:
-        if self._optimum is not None or self.reference is None:
-            return
-        point, monitor = found.measurement.point, self.monitor
-        for tol in (_SPARE * monitor.tol, monitor.tol):
-            own = Monitor(tol, monitor.bar, max_time=monitor.max_time, began=monitor.began)
-            try:
-                self._optimum = self.reference(point, own).run()
-                return
-            except Stop as stop:
-                if stop.status is not Status.STALLED or tol == monitor.tol:
-                    raise
-
-    def _against_optimum(self, found: Certificate) -> Certificate:
-        problem, optimum = self.problem, self._optimum
-        if optimum is None:
-            return found
-        taylor = problem.oracle.taylor(problem.oracle.uncentred(found.measurement.point))
-        if not taylor.value < math.inf:
-            return found
-        own = transferred(problem, taylor, optimum, self.monitor.tol)
-        if own.gap is not None:  # The two points may lie far apart along a null direction.
-            away = taylor.point - problem.oracle.uncentred(optimum.measurement.point)
-            own.gap += float(taylor.slack @ np.abs(away))
-        own.measurement, own.residual, own.corrected = found.measurement, found.residual, True
-        return own
 
     def _approach(self, run: Running, growth: float) -> None:
         """Add `growth` times the work so far. Go on while f falls too fast for a check to pass."""
@@ -151,7 +102,7 @@ class Named:
             try:
                 arrived = run.advance(min(selections, mark, monitor.max_updates), work)
             finally:
-                monitor.nit = run.iteration
+                monitor.nit, monitor.work = run.iteration, run.work
         fun = run.value()
         self._mark = monitor.nit, fun
         monitor.record(fun)
@@ -199,7 +150,7 @@ class Named:
         if self.running is not None:
             now = self.problem.check(self.running.point(), tol)
             found = now if now.fun <= found.fun + 16 * found.rounding else found
-        return found if self.problem.proves(found, tol) else self._against_optimum(found)
+        return self.prover.judged(found)
 
 
 def _epoch_after(run: Running, selections: float) -> int:

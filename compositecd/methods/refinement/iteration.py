@@ -19,8 +19,8 @@ from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.engine.verdict import TOO_LARGE, cause
-from compositecd.strategies.active_steps import minimise_model
-from compositecd.strategies.line_search import ANY_FALL, Iterate
+from compositecd.methods.refinement.active_steps import minimise_model
+from compositecd.methods.refinement.line_search import ANY_FALL, Iterate
 
 _PATIENCE = 6  # Steps that gain nothing.
 _SATURATING = 60  # Likewise, while some curvature still changes, which f is too fine to show.
@@ -34,9 +34,7 @@ _UNDECIDED = (
 )
 
 
-class Refinement:
-    name = "Newton refinement"
-
+class NewtonIteration:
     def __init__(self, problem: Problem, point: Array, monitor: Monitor) -> None:
         self.problem, self.monitor, self._start = problem, monitor, point
         if not problem.oracle.knows_squares:
@@ -52,6 +50,7 @@ class Refinement:
         if self.now.fun == math.inf:
             raise Stop(Status.DIVERGED, TOO_LARGE)
         idle, blocked, undecided, closest = 0, 0, 0, math.inf
+        lowest = self.now.fun
         for _ in range(_MOST_STEPS):
             newton = self._correction(idle)
             found = newton.certificate
@@ -70,8 +69,9 @@ class Refinement:
                 point = problem.oracle.centred(self.now.taylor.point)
                 monitor.notify(*problem.decode(point), self.now.fun)
             gain, allowed = before.fun - self.now.fun, found.allowed(monitor.tol)
-            progressed = gain > 1e-3 * allowed or newton.decrement < 0.5 * closest
+            progressed = lowest - self.now.fun > 1e-3 * allowed or newton.decrement < 0.5 * closest
             idle, closest = 0 if progressed else idle + 1, min(closest, newton.decrement)
+            lowest = min(lowest, self.now.fun)
             blocked += 100 * max(gain, allowed) < newton.decrement < math.inf
             hopeless = blocked > _MOST_BLOCKED or undecided > _MOST_UNDECIDED
             if hopeless or idle > self._patience(newton, self.now is before):

@@ -11,31 +11,45 @@ from compositecd.arrays import Array
 from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
+from compositecd.methods.auto import Auto, context_for
+from compositecd.methods.base import NO_GUESS, Goal, Method
+from compositecd.methods.continuation import Continuation
+from compositecd.methods.descent.method import Descent
+from compositecd.methods.driver import Context, Outcome, Rounds, conclude, solver_for
+from compositecd.methods.lambda_max import threshold
+from compositecd.methods.precompute import Precompute
+from compositecd.methods.refinement.method import Refined, Refinement
+from compositecd.methods.working_set import Restricting
 from compositecd.penalties.strength import Family
 from compositecd.penalties.terms import Expansion
 from compositecd.smooth.oracle import Measurement
-from compositecd.strategies.auto import Automatic
-from compositecd.strategies.base import Outcome, conclude
-from compositecd.strategies.fastest import Fastest, models_pay, strategy_for
-from compositecd.strategies.method import Method
-from compositecd.strategies.sweeps import NO_GUESS
-from compositecd.strategies.threshold import threshold
 
 _PULL = 1.05  # How much a forecast of the gradient is inflated.
 _ATTEMPTS = 3  # In a batch, before a strength is solved on its own.
 _REMEMBERED = 4  # Answers kept for forecasts.
 
 
-class Continuation:
-    """Solves a batch of strengths on one working set, then checks them all in one pass."""
+def _layers(method: Method) -> tuple[bool, bool, Any]:
+    """Whether it refines, and precomputes, which a path does in its own way; and the rest."""
+    core: Any = method
+    if refines := isinstance(core, Refinement):
+        core = core.inner
+    if precomputes := isinstance(core, Precompute):
+        core = core.inner
+    return refines, precomputes, core
+
+
+class Pathwise:
+    """If it can, it solves a batch of strengths on one working set, with one KKT check for all."""
 
     def __init__(
-        self, source: Problem, family: Family, method: Method | None,
-        monitor: Monitor, seed: Any, count: int, start: Array | None = None,
+        self, source: Problem, family: Family, method: Method, monitor: Monitor, seed: Any,
+        count: int, start: Array | None = None,
     ) -> None:  # fmt: skip
         self.source, self.family, self.method = source, family, method
         self.monitor, self.seed, self.start = monitor, seed, start
-        self.problem = (source.summarised(count) if method is None else None) or source
+        precomputes = _layers(method.resolved(source))[1]
+        self.problem = (source.summarised(count) if precomputes else None) or source
         self.whole = self.problem.measure(start)
         """The latest answer, measured on all coordinates."""
         self._bound: dict[float, tuple[Expansion, Any]] = {}
@@ -59,13 +73,12 @@ class Continuation:
             tried = 2 * strength or 1.0
             self.use(tried)
             monitor = Monitor(1e-11, self.monitor.bar, max_time=self.monitor.max_time)
-            point = self.whole.point
-            strategy = (
-                Automatic(self.problem, self.whole, monitor, self.seed)
-                if models_pay(self.problem)
-                else Fastest(self.problem, point, monitor, self.seed)
-            )
-            self.whole = conclude(strategy, monitor).certificate.measurement
+            recipe = Auto().resolved(self.problem)
+            core = _layers(recipe)[2]
+            recipe = recipe if core is None or isinstance(core, Descent) else core
+            context = Context(monitor, self.seed, None, provisional=True)
+            solver = solver_for(recipe, self.problem, self.whole, context)
+            self.whole = conclude(solver, monitor).certificate.measurement
         else:
             if self.start is not None:  # g keeps x off zero, which is outside its domain.
                 raise ValueError("no strength holds x at zero, so pass the strengths to try")
@@ -73,10 +86,21 @@ class Continuation:
 
     def outcomes(self, strengths: Array) -> Iterator[tuple[int, Outcome]]:
         """Each strength's position and outcome, nearly in order."""
-        if self.method is None and models_pay(self.problem):
-            yield from self._batched(strengths.tolist())
-            return
-        point = self.problem.point(None) if self.method and self.start is None else self.whole.point
+        self.use(float(strengths[0]))
+        self._use_on_source()
+        self.method = self.method.resolved(self.source)
+        self._refines, _, self._core = _layers(self.method)
+        if self._core is not None and not isinstance(self._core, Descent):
+            context = Context(self.monitor, self.seed, None, provisional=self._refines)
+            rounds = Rounds(self._core, self.problem, self.whole, context)
+            running = rounds.running
+            running = running.inner if isinstance(running, Continuation) else running
+            if isinstance(running, Restricting):
+                yield from self._batched(strengths.tolist(), rounds, running)
+                return
+        point = self.problem.oracle.expanded(self.whole.point)
+        if self.start is None and self.method is self._core:
+            point = self.problem.point(None)  # As `solve` would start it.
         for k, strength in enumerate(strengths.tolist()):
             self.use(strength)
             self._bound.pop(strength, None)
@@ -84,39 +108,40 @@ class Continuation:
             point = outcome.point
             yield k, outcome
 
+    def _use_on_source(self) -> None:
+        self.source.use(self.problem.expansion, self.problem.terms, self.problem.factor)
+
     def _alone(self, point: Array, unproved: Outcome | None = None) -> Outcome:
         """Solve on the data itself, with the penalty that is in use."""
-        source, monitor = self.source, self.monitor
+        source, monitor, context = self.source, self.monitor, context_for(self.monitor, self.seed)
         monitor.begin_again(unproved.nit if unproved else 0)
-        source.use(self.problem.expansion, self.problem.terms, self.problem.factor)
-        if unproved is None or (
+        self._use_on_source()
+        if not self._refines:
+            return conclude(solver_for(self._core, source, point, context), monitor)
+        begin = unproved is None or (
             self.problem is not source and unproved.certificate.gap is not None
-        ):
-            strategy = strategy_for(self.method, source, point, monitor, self.seed, summarise=False)
-            return conclude(strategy, monitor)
-        refining = Fastest(source, point, monitor, self.seed, refine=True)
-        return attrs.evolve(conclude(refining, monitor), method=unproved.method)
+        )
+        return conclude(Refined(self._core, source, point, context, begin=begin), monitor)
 
-    def _batched(self, strengths: list[float]) -> Iterator[tuple[int, Outcome]]:
+    def _batched(
+        self, strengths: list[float], rounds: Rounds, working: Restricting
+    ) -> Iterator[tuple[int, Outcome]]:
         problem, monitor = self.problem, self.monitor
-        self.use(strengths[0])
-        auto = Automatic(problem, self.whole, monitor, self.seed)
-        monitor.count_epochs(problem.penalty.count)
         known: list[tuple[float, Measurement]] = []
         waiting = [_Stage(0, strengths[0], self.whole, attempts=_ATTEMPTS)]
         following, size = 1, 2
         while waiting or following < len(strengths):
             if waiting and waiting[0].attempts >= _ATTEMPTS:
                 batch, waiting = waiting[:1], waiting[1:]
-                outcomes: list[Outcome | None] = [self._single(auto, batch[0])]
+                outcomes: list[Outcome | None] = [self._single(rounds, batch[0])]
             else:
                 new = range(following, min(len(strengths), following + max(size - len(waiting), 0)))
                 batch, waiting = waiting + [_Stage(k, strengths[k], None) for k in new], []
                 following += len(new)
-                outcomes = self._together(auto, batch, known)
+                outcomes = self._together(rounds, working, batch, known)
                 passed = len(batch) - outcomes.count(None)
                 size = (
-                    min(2 * size, auto.restriction.batch)
+                    min(2 * size, working.restriction.batch)
                     if 2 * passed > len(batch)
                     else max(size // 2, 1)
                 )
@@ -134,52 +159,54 @@ class Continuation:
             known += [(stage.strength, stage.start) for stage in batch if stage.start is not None]
             known = sorted(dict(known).items(), key=lambda each: -each[0])[-_REMEMBERED:]
 
-    def _single(self, auto: Automatic, stage: _Stage) -> Outcome:
+    def _single(self, rounds: Rounds, stage: _Stage) -> Outcome:
         assert stage.start is not None
         self.use(stage.strength)
         self.monitor.begin_again(stage.nit)
-        auto.whole = self.problem.certify(stage.start)
-        outcome = conclude(auto, self.monitor)
+        rounds.restart(stage.start)
+        outcome = conclude(rounds, self.monitor)
         stage.start = outcome.certificate.measurement
         return outcome
 
     def _together(
-        self, auto: Automatic, batch: list[_Stage], known: list[tuple[float, Measurement]]
+        self,
+        rounds: Rounds,
+        working: Restricting,
+        batch: list[_Stage],
+        known: list[tuple[float, Measurement]],
     ) -> list[Outcome | None]:
-        problem, monitor, restriction = self.problem, self.monitor, auto.restriction
+        problem, monitor, restriction = self.problem, self.monitor, working.restriction
+        own, whole = working.subproblem, working.whole
         self.use(batch[-1].strength)
         outlook = _outlook(batch, known)
-        auto.renew(outlook, _PULL)
+        working.renew(outlook, _PULL)
         snapshots, at = [], None
-        trail = [(strength, whole.point[restriction.coordinates]) for strength, whole in known[-2:]]
+        trail = [(strength, end.point[own.coordinates]) for strength, end in known[-2:]]
         for stage in batch:
             self.use(stage.strength)
-            auto.working.penalty.aim(problem.terms, problem.factor)
+            own.penalty.aim(problem.terms, problem.factor)
             monitor.begin_again(stage.nit)
             follows = stage.start is None and at is not None
             if stage.start is not None or at is None:
                 at = restriction.narrowed(stage.start or known[-1][1], 1e-12)
             guess = NO_GUESS if stage.start else _guess(trail, stage.strength)
-            stage.attempts += 1
+            goal = Goal(guess=guess, retries=stage.attempts, follows=follows)
+            own.at, whole.latest, stage.attempts = at, None, stage.attempts + 1
             try:
-                if follows and auto.newton.repeats(at):
-                    monitor.poll()
-                    at = auto.newton.repeat(at, guess)
-                else:
-                    at = auto.newton.minimise(at, 0.0, stage.attempts - 1, 0.0, guess).measurement
+                at = own.measure(own.advanced(working.inner, at.point, goal))
             except Stop:
-                at, stage.attempts = auto.newton.latest or at, _ATTEMPTS
+                stage.attempts = _ATTEMPTS
+                at = at if whole.latest is None else own.measure(whole.latest[1])
             stage.nit = monitor.nit
             trail = [*trail[-1:], (stage.strength, at.point)]
             snapshots.append(restriction.snapshot(at))
-        auto.newton.latest = None
         outcomes: list[Outcome | None] = []
-        for stage, whole in zip(batch, restriction.survey(snapshots), strict=True):
+        for stage, end in zip(batch, working.full_gradients(snapshots), strict=True):
             self.use(stage.strength)
-            certificate = problem.confirmed(problem.certify(whole), monitor.tol)
-            stage.start, monitor.nit = whole, stage.nit
+            certificate = problem.confirmed(problem.certify(end), monitor.tol)
+            stage.start, monitor.nit = end, stage.nit
             met = certificate.distance(monitor.tol) <= 1
-            outcomes.append(Outcome.of(auto, certificate, monitor, None) if met else None)
+            outcomes.append(Outcome.of(rounds, certificate, monitor, None) if met else None)
         return outcomes
 
 

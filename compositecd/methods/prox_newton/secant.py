@@ -1,33 +1,30 @@
 """A quasi-Newton model, for a g that gives gradients but no Hessian."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from compositecd.arrays import Array
 from compositecd.engine.state import State
+from compositecd.methods.base import Goal, Method
+from compositecd.methods.prox_newton.models import Model
+from compositecd.methods.prox_newton.pairs import LowRankCache, Pairs
+from compositecd.methods.subproblems import Restricted
 from compositecd.smooth.oracle import Measurement, Start
-from compositecd.strategies.models import Model
-from compositecd.strategies.pairs import LowRankCache, Pairs
-from compositecd.strategies.sweeps import Accuracy, Sweeper
 
 _ENTRIES = 30_000  # In the steps that are remembered, within the next two limits on their number.
 _SHALLOWEST, _DEEPEST = 8, 100
 _UNROLLED = 12  # The pairs that sweeps use. Writing them out costs the square of this.
-_MOST_SWEEPS, _ACCURACY = 40, Accuracy(0.03, 0.03, 0.0)
+_MOST_SWEEPS, _SHRINK = 40, 0.03
 _FIRST_SURVEY = 32  # Steps before curvatures are probed, and again at each fourfold count.
 _LOPSIDED = 2.5  # The spread of log curvatures past which probes beat what has been learnt.
 
 
 class SecantModel(Model):
-    """Limited-memory BFGS. A step on the face is tried first, and sweeps if it leaves the face."""
+    """Limited-memory BFGS."""
 
-    name = "quasi-Newton updates"
-
-    def __init__(self, *parts: Any, convex: bool) -> None:
-        super().__init__(*parts)
-        self.convex = convex
+    def __init__(self, outer: Restricted, inner: Method) -> None:
+        super().__init__(outer, inner)
         self.pairs: Pairs | None = None
         self.boost = 1.0
         """What steps are multiplied by. It grows while g shows no curvature."""
@@ -38,8 +35,12 @@ class SecantModel(Model):
     def keep(self, positions: Array) -> None:
         self.pairs = None
 
-    def step(self, at: Measurement, accuracy: Accuracy, limit: float) -> Array:
-        size, pairs = len(at.point), self.pairs
+    def step(self, at: Measurement, goal: Goal) -> Array:
+        limit = _MOST_SWEEPS * len(at.point) * (40.0 + 4 * _UNROLLED)
+        return super().step(at, Goal(_SHRINK, limit=limit))
+
+    def build(self) -> None:
+        at, size, pairs = self.at, self.size, self.pairs
         if pairs is None or len(pairs.diagonal) != size:
             depth = min(max(_ENTRIES // size, _SHALLOWEST), _DEEPEST)
             pairs = self.pairs = Pairs.of(depth, self._first_diagonal(at))
@@ -51,12 +52,19 @@ class SecantModel(Model):
             self._rescale(pairs, self._probe(at))
         self._pending, self.steps = True, self.steps + 1
         self.work = 8.0 * size * min(pairs.total, len(pairs.s))
-        if self.convex and not self.penalty.grouped:
-            target = np.empty(size)
-            if pairs.face_step(self.penalty, at.point, at.gradient, self.boost, target):
-                self.monitor.nit += size
+        self._rank = 2 * min(pairs.total, len(pairs.s), _UNROLLED)
+        self.sweep_cost = size * (40.0 + 2 * self._rank)
+
+    def direct_step(self, x: Array) -> Array | None:
+        at, target = self.at, np.empty(self.size)
+        assert self.pairs is not None
+        if self.penalty_convex and not self.penalty.grouped and np.array_equal(x, at.point):
+            if self.pairs.face_step(self.penalty, at.point, at.gradient, self.boost, target):
                 return target
-        return self._sweep(pairs, at)
+        return None
+
+    def newton_price(self) -> float:
+        return math.inf
 
     def learn(self, at: Measurement, then: Measurement, remaining: float) -> None:
         assert self.pairs is not None
@@ -102,8 +110,9 @@ class SecantModel(Model):
         else:
             self.boost = 0.25 * min(self.boost, 1.0)
 
-    def _sweep(self, pairs: Pairs, at: Measurement) -> Array:
-        size, rank = len(at.point), 2 * min(pairs.total, len(pairs.s), _UNROLLED)
+    def state_at_start(self) -> State:
+        at, size, rank, pairs = self.at, self.size, self._rank, self.pairs
+        assert pairs is not None
         factors, constants = np.empty((rank, size)), np.empty(size)
         pairs.unroll(factors, constants)
         constants /= self.boost
@@ -111,12 +120,7 @@ class SecantModel(Model):
             at.point, at.gradient, pairs.diagonal, factors, constants, np.zeros(rank),
             1.0 / self.boost,
         )  # fmt: skip
-        state = State.of(Start(cache, at.point.copy(), constants, True), self.penalty, self.rng)
-        cost = size * (40.0 + 2 * rank)
-        self.work += cost * Sweeper.of(size, shuffle=True, bends=0.0 * self.bends).minimise(
-            state, at.gradient, _ACCURACY, self.monitor, cost, _MOST_SWEEPS * cost, 0.0, None
-        )
-        return state.writable
+        return self._state(Start(cache, at.point.copy(), constants, True), at)
 
 
 def _positive(curvatures: Array) -> Array:

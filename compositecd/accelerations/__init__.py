@@ -1,0 +1,1 @@
+"""What `Descent` can add to a selector and an update rule."""

@@ -1,0 +1,1 @@
+"""Methods, which nest. `auto.py` has the recipes that run by default."""

@@ -1,0 +1,1 @@
+"""`Descent`: a selector and an update rule in the one coordinate loop."""

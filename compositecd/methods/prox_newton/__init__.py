@@ -1,0 +1,1 @@
+"""`ProxNewton`, and its quadratic models of g."""

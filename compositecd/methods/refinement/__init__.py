@@ -1,0 +1,1 @@
+"""`Refinement`: Newton steps from compensated gradients."""

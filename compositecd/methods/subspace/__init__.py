@@ -1,0 +1,1 @@
+"""The Newton steps that `SubspaceNewton` asks a subproblem for."""
