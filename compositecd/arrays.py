@@ -172,6 +172,11 @@ def at_least(low: int) -> Any:
     return validate
 
 
+def identical(a: Any, b: Array) -> bool:
+    """Whether they hold the same bits. It is several times quicker than `np.array_equal`."""
+    return isinstance(a, np.ndarray) and a.tobytes() == b.tobytes()
+
+
 def brief(value: Any) -> str:
     """An attrs field repr that gives a large array's shape instead of its entries."""
     if isinstance(value, list | tuple):

@@ -14,7 +14,7 @@ from compositecd.engine.monitor import Bar
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import History, Interrupted, Result, Status, warn_unconverged
 from compositecd.methods.auto import Auto
-from compositecd.methods.base import Method, code
+from compositecd.methods.base import Method
 from compositecd.methods.driver import Outcome
 from compositecd.methods.pathwise import Pathwise
 from compositecd.objective import Objective
@@ -229,5 +229,5 @@ class _Rows:
         x = self.x if len(done) == len(self.x) else self.x[done]
         return Path(
             self.strengths[done], x, intercept, fun, gap, optimality, columns[5], columns[6], nit,
-            code(method), self.oracle.names, self.oracle.round_trips(),
+            method._code, self.oracle.names, self.oracle.round_trips(),
         )  # fmt: skip

@@ -16,7 +16,7 @@ from compositecd.engine.monitor import Bar, Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Interrupted, Progress, Result, Status, warn_unconverged
 from compositecd.methods.auto import Auto, context_for
-from compositecd.methods.base import Method, Place, code, require_method
+from compositecd.methods.base import Method, Place, require_method
 from compositecd.methods.descent.method import Descent
 from compositecd.methods.driver import Outcome, conclude, solver_for
 from compositecd.objective import Objective
@@ -157,4 +157,4 @@ def suspects(f: Objective, status: Status) -> str:
 
 def _result(outcome: Outcome, monitor: Monitor, method: Method) -> Result:
     monitor.record(outcome.certificate.fun)
-    return outcome.result(monitor.history(), code(method))
+    return outcome.result(monitor.history(), method._code)

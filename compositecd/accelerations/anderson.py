@@ -23,6 +23,8 @@ _UPPER = ord("U")
 class Anderson(Acceleration):
     """After each `depth` sweeps, jumps to their best affine combination, if that lowers f."""
 
+    resizable = True
+
     depth: int = attrs.field(default=10, validator=at_least(2))
 
     def wrap(self, selector: Selector, update: UpdateRule) -> UpdateRule:

@@ -42,11 +42,23 @@ class Acceleration(jit.Part):
         """The rule to run in place of `update`. Raises ValueError if the three cannot work."""
         return _Extrapolated(update, self)
 
+    @property
+    def resizable(self) -> bool:
+        """Whether, once started, it suits any state with no more coordinates.
+
+        Otherwise it is started again for each new working set or state.
+        """
+        return type(self).start is Acceleration.start
+
 
 @attrs.frozen
 class _Extrapolated(Wrapper):
     rule: UpdateRule
     acceleration: Acceleration
+
+    @property
+    def resizable(self) -> bool:
+        return self.rule.resizable and self.acceleration.resizable
 
     def start(self, state: State) -> UpdateRule:
         rule, name = started_rule(self.rule, state), type(self.acceleration).__name__

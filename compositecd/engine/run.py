@@ -69,6 +69,7 @@ class Run:
             self.renewal = max(state.iteration * 3 // 2, state.iteration + self.epoch)
             state.rebuild()
         try:
+            state.ticks = state.attended = 0
             TICKER.watch(state, self.deadline)
             iterate(state, self.selector, self.update, min(selections, self.renewal), work)
         except Halted:

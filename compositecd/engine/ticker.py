@@ -19,8 +19,7 @@ class Ticker:
         self.thread: threading.Thread | None = None
 
     def watch(self, state: Any, deadline: float) -> None:
-        """Count `state.ticks` from 0, and set `state.halted` once `jit.clock` passes `deadline`."""
-        state.ticks = state.attended = 0
+        """Count up `state.ticks`, and set `state.halted` once `jit.clock` passes `deadline`."""
         self.deadlines[state] = jit.own_clock(), deadline
         thread = self.thread
         if thread is None or not thread.is_alive():

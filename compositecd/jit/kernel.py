@@ -13,12 +13,9 @@ import numpy as np
 
 from compositecd.jit.blame import name_plug_ins, plug_ins
 from compositecd.jit.clock import compiling
-from compositecd.jit.parts import DTYPES, Part, PythonOnly, array_kind, mirror_of
+from compositecd.jit.parts import DTYPES, Part, PythonOnly, Record, array_kind, mirror_of
 from compositecd.jit.signals import holding_interrupts
 from compositecd.jit.source import routine
-
-_Plan = tuple[list[int], list[int], dict[tuple[Any, ...], Callable[..., Any] | None]]
-"""For arguments of some classes: where the arrays are, where the parts are, and the entries."""
 
 
 def _disabled() -> bool:
@@ -35,6 +32,25 @@ _SCALARS |= dict.fromkeys((float, np.float64, np.float32, np.float16), float)
 _SCALARS |= dict.fromkeys((int, *(np.dtype(code).type for code in "bBhHiIlLqQ")), int)
 _LAYOUT_FLAGS = 0x401  # NumPy's bits for C-contiguous and writeable.
 _ADVICE = " Solve inside `with compositecd.interpreted():` for a Python traceback."
+_DISPATCH = """
+def dispatch({arguments}):
+    entry = None
+    try:
+        {mirrors}
+    except PythonOnly:
+        pass
+    else:
+        key = ({key})
+        if (entry := entries.get(key)) is None and key not in entries:
+            entry = entries[key] = entry_for(function, ({arguments}))
+    if entry is None:
+        return function({arguments})
+    try:
+        return entry({words})
+    except Exception as error:
+        name_plug_ins(error, ({arguments}), advice)
+        raise
+"""
 _reported: set[object] = set()
 
 
@@ -67,46 +83,47 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
     is given anything else, or cannot be compiled for its arguments, it runs as Python, and each
     kernel that it calls gets its own chance.
     """
-    plans: dict[tuple[type, ...], _Plan] = {}
+    dispatchers: dict[tuple[type, ...], Callable[..., Any]] = {}
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        entry = None
         try:
             if _interpreting.get():
                 return function(*arguments)
-            classes = tuple(map(type, arguments))
-            arrays, parts, entries = plans.get(classes) or plans.setdefault(classes, _plan(classes))
-            key: tuple[Any, ...] = ()
-            for position in arrays:
-                array = arguments[position]
-                key += array.dtype, array.ndim, array.flags.num & _LAYOUT_FLAGS
-            words, mirrors = [*arguments], []
-            for position in parts:
-                part = arguments[position]
-                try:
-                    mirror = getattr(part, "_mirror", None) or mirror_of(part)
-                except PythonOnly:
-                    break
-                mirrors.append(mirror)  # A frozen part's mirror must outlive the call.
-                key += (mirror.layout,)
-                words[position] = mirror.address
-            else:
-                if (entry := entries.get(key)) is None and key not in entries:
-                    entry = entries[key] = _entry(function, arguments)
-            return function(*arguments) if entry is None else entry(*words)
+            classes = (*map(type, arguments),)
+            try:
+                dispatch = dispatchers[classes]
+            except KeyError:
+                dispatch = dispatchers.setdefault(classes, _dispatcher(function, classes))
+            return dispatch(*arguments)
         except Exception as error:
-            name_plug_ins(error, arguments, "" if entry is None else _ADVICE)
+            name_plug_ins(error, arguments, "")
             raise
 
     call.py_func = function  # type: ignore[attr-defined]
     return cast(F, call)
 
 
-def _plan(classes: tuple[type, ...]) -> _Plan:
-    arrays = [k for k, cls in enumerate(classes) if issubclass(cls, np.ndarray)]
-    parts = [k for k, cls in enumerate(classes) if issubclass(cls, Part)]
-    return arrays, parts, {}
+def _dispatcher(function: Callable[..., Any], classes: tuple[type, ...]) -> Callable[..., Any]:
+    """For arguments of these classes. It is written out, as loops would double a call's cost."""
+    names = [f"a{k}" for k in range(len(classes))]
+    mirrors, key, words = [], [], []
+    for name, cls in zip(names, classes, strict=True):
+        if issubclass(cls, np.ndarray):
+            key.append(f"{name}.dtype, {name}.ndim, {name}.flags.num & {_LAYOUT_FLAGS},")
+        elif issubclass(cls, Part):
+            kept = f"{name}._mirror or " * issubclass(cls, Record)
+            mirrors.append(f"m{name} = {kept}mirror_of({name});")
+            key.append(f"m{name}.layout,")
+        words.append(f"m{name}.address," if issubclass(cls, Part) else f"{name},")
+    source = _DISPATCH.format(
+        arguments="".join(f"{name}," for name in names), mirrors="".join(mirrors) or "pass",
+        key="".join(key), words="".join(words),
+    )  # fmt: skip
+    scope = {"function": function, "entries": {}, "entry_for": _entry, "advice": _ADVICE}
+    scope |= {"mirror_of": mirror_of, "PythonOnly": PythonOnly, "name_plug_ins": name_plug_ins}
+    exec(compile(source, "<compositecd dispatch>", "exec"), scope)
+    return cast(Callable[..., Any], scope["dispatch"])
 
 
 def _passes(argument: Any) -> bool:

@@ -65,7 +65,7 @@ def _newton(
     # Shuffling helps with correlated columns, but scatters the reads of a stored Hessian.
     selector = Shrinking(Cyclic() if in_order else Shuffled())
     update = Gershgorin() if groups else Proximal()
-    method: Method = ProxNewton(Descent(selector, update, [Anderson(5), SubspaceNewton()]))
+    method: Method = ProxNewton(Descent(selector, update, [Anderson(), SubspaceNewton()]))
     if sparse:
         method = WorkingSet(method)
     if continued:

@@ -86,8 +86,12 @@ class Method:
             if isinstance(value := getattr(self, field.name), Method):
                 yield field.alias, value
 
-    def __repr__(self) -> str:
+    @property
+    def _code(self) -> str:
         return code(self)
+
+    def __repr__(self) -> str:
+        return self._code
 
 
 def is_method(owner: Any, field: Any, value: Any) -> None:

@@ -52,10 +52,14 @@ class Pathwise:
         self.problem = (source.summarised(count) if precomputes else None) or source
         self.whole = self.problem.measure(start)
         """The latest answer, measured on all coordinates."""
+        self._strength = -1.0
         self._bound: dict[float, tuple[Expansion, Any]] = {}
 
     def use(self, strength: float) -> None:
         """Give the problem this strength."""
+        if strength == self._strength:
+            return
+        self._strength = strength
         factor = strength if self.family.proportional and 1e-150 < strength < 1e150 else 1.0
         if strength / factor not in self._bound:
             expansion = self.family.at(strength / factor).expand(self.source.oracle.shape)

@@ -2,13 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable
+import weakref
 from typing import Any
 
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array
+from compositecd.arrays import Array, identical
 from compositecd.engine.certificate import Certificate
 from compositecd.engine.monitor import Monitor
 from compositecd.engine.problem import Problem
@@ -98,16 +98,12 @@ class Sweepable(Subproblem):
     sweeps = 0.0
     """The work done on it, in sweeps."""
 
-    def load(self, x: Array) -> State:
-        """A state at x."""
+    def load(self, x: Array, goal: Goal) -> tuple[State, Array, float]:
+        """A state at x, g's gradient there, and the share of the residual that may remain."""
         raise NotImplementedError
 
     def unload(self, state: State) -> Array:
         return state.writable.copy()
-
-    def needed(self, x: Array, goal: Goal) -> float:
-        """The share of the residual at x that may remain."""
-        return goal.shrink
 
     def direct_step(self, x: Array) -> Array | None:
         """A Newton step on the active set that costs less than any sweep, if there is one."""
@@ -156,7 +152,7 @@ class Whole(Subproblem):
         return self.now
 
     def measure(self, x: Array) -> Measurement:
-        if not np.array_equal(x, self.now.measurement.point):
+        if not identical(x, self.now.measurement.point):
             self.accept(self.problem.oracle.measure(self._own(x)))
         return self.now.measurement
 
@@ -174,7 +170,7 @@ class Whole(Subproblem):
 
     @functools.cached_property
     def _everything(self) -> Restricted:
-        own = Restricted(self)
+        own = Restricted(weakref.proxy(self))  # A cycle would keep large arrays alive.
         own.select(np.arange(0), np.arange(self.penalty.count), None)
         return own
 
@@ -195,8 +191,8 @@ class Restricted(Sweepable):
         self.size = 0
         self.at: Measurement | None = None
         """The latest measurement."""
-        self.on_shrink: list[Callable[[Array], None]] = []
-        """Each is told the old positions of the coordinates that stay."""
+        self.prunings: list[Array] = []
+        """For each time that units were dropped, the old positions of the coordinates that stayed."""
 
     def select(self, units: Array, added: Array, kept: Array | None) -> None:
         """Keep these units, whose coordinates were at `kept` unless all stay, and add others."""
@@ -207,11 +203,11 @@ class Restricted(Sweepable):
         self.coordinates = self.penalty.focus(self.whole.penalty, self.units)
         self.restriction.select(self.coordinates)
         self.size, self.version, self.at = len(self.coordinates), self.version + 1, None
-        for notify in self.on_shrink if kept is not None else ():
-            notify(kept)  # type: ignore[arg-type]
+        if kept is not None:
+            self.prunings.append(kept)
 
     def measure(self, x: Array) -> Measurement:
-        if self.at is None or not np.array_equal(x, self.at.point):
+        if self.at is None or not identical(x, self.at.point):
             self.at = self.evaluate(self._own(x))
         return self.at
 
@@ -224,11 +220,6 @@ class Restricted(Sweepable):
         """The share of `tol` to reach. The KKT check has its own dual point, so retries go on."""
         return _MARGIN * 0.3 ** min(goal.retries, 6)
 
-    def needed(self, x: Array, goal: Goal) -> float:
-        now = self.problem.certify(self.measure(x), self.penalty)
-        share = 0.3 * self.margin(goal) / max(now.remaining(self.monitor.tol), 1.0)
-        return max(share, goal.shrink, 1e-7 if self.quadratic else 1e-3)
-
     def report(self, now: Certificate) -> None:
         """Note a step, for the history, the callback and any stop before the next KKT check."""
         monitor, point = self.monitor, now.measurement.point
@@ -239,14 +230,15 @@ class Restricted(Sweepable):
                 x, intercept = self.problem.decode(self.restriction.spread(point))
                 monitor.notify(x, intercept, now.fun + self.offset)
 
-    def load(self, x: Array) -> State:
+    def load(self, x: Array, goal: Goal) -> tuple[State, Array, float]:
         at, own = self.measure(x), self.coordinates
         start = self.problem.oracle.start(self.restriction.spread(at.point))
         self.sweep_cost = self.restriction.sweep_cost() + VISIT * self.size
         self._subset = Subset.of(start.cache, start.x, own)
-        return self._state(
-            Start(self._subset, start.x[own], start.constants[own], start.guaranteed), at
-        )
+        start = Start(self._subset, start.x[own], start.constants[own], start.guaranteed)
+        remaining = self.problem.certify(at, self.penalty).remaining(self.monitor.tol)
+        share = max(0.3 * self.margin(goal) / max(remaining, 1.0), goal.shrink)
+        return self._state(start, at), at.gradient, max(share, 1e-7 if self.quadratic else 1e-3)
 
     def unload(self, state: State) -> Array:
         return self.problem.oracle.leave(self._subset.whole)[self.coordinates]

@@ -82,8 +82,10 @@ class Expansion:
 
     @property
     def differentiable(self) -> bool:
+        if self.scalars or self.groups or self.table[0, L1]:
+            return False
         kinks = [L1, LOWER, UPPER]
-        return not self.parts and bool((self.table[:, kinks] == _NOTHING[:, kinks]).all())
+        return bool((self.table[:, kinks] == _NOTHING[:, kinks]).all())
 
     def bind(self, scale: Array | None) -> Terms | GroupTerms:
         """The terms for one solve, on coordinates that are x times `scale`.

@@ -33,7 +33,7 @@ class Selector(jit.Part):
     def start(self, state: State) -> Selector:
         """The selector to run: this one, or a copy with arrays for what it must remember.
 
-        It runs as plain Python, once for each solve and again for each new working set.
+        It runs as plain Python, once for each solve unless it is nested and not `resizable`.
         """
         return self
 
@@ -57,6 +57,14 @@ class Selector(jit.Part):
     def uniform(self) -> bool:
         """Whether it draws independently and evenly from `epoch` disjoint choices."""
         return False
+
+    @property
+    def resizable(self) -> bool:
+        """Whether, once started, it suits any state with no more coordinates.
+
+        Otherwise it is started again for each new working set or state.
+        """
+        return type(self).start is Selector.start
 
 
 def started_selector(selector: Selector, state: State) -> Selector:

@@ -22,11 +22,15 @@ class Shrinking(Selector):
     selector: Selector = attrs.field(
         factory=Cyclic, validator=attrs.validators.instance_of(Selector)
     )
-    period: int = attrs.field(default=5, validator=at_least(1))
+    period: int = attrs.field(default=10, validator=at_least(1))
 
     @property
     def scans(self) -> bool:
         return self.selector.scans
+
+    @property
+    def resizable(self) -> bool:
+        return self.selector.resizable
 
     def start(self, state: State) -> Selector:
         selector = started_selector(self.selector, state)
@@ -53,7 +57,7 @@ class _Shrunk(jit.Record, Selector):
     drawing: bool = False
 
     def epoch(self, state: State) -> int:
-        return len(self.order)
+        return self.selector.epoch(state)
 
     def _draw(self, state: State) -> int:
         whole = state.whole
@@ -69,18 +73,17 @@ class _Shrunk(jit.Record, Selector):
 
     def begin_sweep(self, state: State, full: bool) -> int:
         self._settle(state)
-        count = self.kept
+        count, epoch = self.kept, min(state.whole.epoch, len(self.order))
         if state.iteration == 0:
-            count = self.sweeps = 0
-            self.drawn = -(-self.drawn // len(self.order)) * len(self.order)
-            for _ in range(len(self.order) if self.blind and not full else 0):
+            count = self.sweeps = self.drawn = 0
+            for _ in range(epoch if self.blind and not full else 0):
                 self.order[count] = i = self._draw(state)
                 count += not state.rests(i)
         elif full or self.sweeps % self.period == 0:
             count = 0
         self.drawing, self.kept, self.position = count == 0, 0, 0
         self.sweeps += 1
-        self.length = count or len(self.order)
+        self.length = count or epoch
         return self.length
 
     def select(self, state: State) -> int:

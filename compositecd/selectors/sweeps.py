@@ -24,6 +24,8 @@ class Cyclic(Selector):
 class Shuffled(Irregular):
     """Each epoch is a new random permutation."""
 
+    resizable = True
+
     order: Array = scratch()
 
     def start(self, state: State) -> Selector:
@@ -32,5 +34,7 @@ class Shuffled(Irregular):
     def select(self, state: State) -> int:
         position = state.iteration % state.n
         if position == 0:
-            state.rng.shuffle(self.order)
+            for k in range(state.n):
+                self.order[k] = k
+            state.rng.shuffle(self.order[: state.n])
         return self.order[position]  # type: ignore[no-any-return]

@@ -37,7 +37,7 @@ class UpdateRule(jit.Part):
     def start(self, state: State) -> UpdateRule:
         """The rule to run: this one, or a copy with arrays for what it must remember.
 
-        It runs as plain Python, once for each solve and again for each new working set.
+        It runs as plain Python, once for each solve unless it is nested and not `resizable`.
         """
         return self
 
@@ -48,6 +48,14 @@ class UpdateRule(jit.Part):
     def refusal(self, penalty: Expansion) -> str | None:
         """Why this rule cannot handle the penalty, and what to do instead."""
         return None
+
+    @property
+    def resizable(self) -> bool:
+        """Whether, once started, it suits any state with no more coordinates.
+
+        Otherwise it is started again for each new working set or state.
+        """
+        return type(self).start is UpdateRule.start
 
 
 class Wrapper(UpdateRule):

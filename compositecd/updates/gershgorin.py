@@ -25,7 +25,7 @@ class Gershgorin(UpdateRule):
     It suits groups and other fixed blocks. On one coordinate, it is `Proximal`.
     """
 
-    monotone = True
+    monotone = resizable = True
     curvatures: Array = scratch()
     """By a block's first coordinate: the inverse of its step, or 0, and a digest of its members."""
 

@@ -23,6 +23,8 @@ class Proximal(UpdateRule):
     `backtrack`, it adapts to the curvature met and shortens until f falls.
     """
 
+    resizable = True
+
     step: float | None = attrs.field(
         default=None, validator=attrs.validators.optional(within(0, strict=True))
     )

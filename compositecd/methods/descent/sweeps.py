@@ -24,12 +24,11 @@ _MOST_SWEEPS = 500
 _WAIT = 0.2  # Sweeps come first, to settle the active set, for this share of a Newton step's price.
 _FAILURES = 3  # Of Newton steps, before sweeps go on alone.
 _ROUGH = 0.03  # Where partials are dear, a goal looser than this is not checked on resting units.
+_LEAST_CAPACITY = 1024
 _DONE, _CRAWLING, _SPENT = range(3)
 
 
 class Sweeps(Method):
-    """The parts are started again whenever the subproblem's coordinates or its state are new."""
-
     def __init__(
         self, rule: UpdateRule, selector: Callable[[Any], Selector], names: tuple[str, str], *,
         newton_steps: bool,
@@ -42,32 +41,42 @@ class Sweeps(Method):
             newton_steps,
         )
         self._key: tuple[State, int] | None = None
+        self._capacity = 0
+        """How many coordinates the running parts can take without being started again."""
 
     def _start(self, problem: Sweepable, state: State) -> None:
-        selector, running = started(state, self.selector(problem.penalty), self.rule, self.names[0])
-        if running.answer(state) is not state.x:
-            raise ValueError(
-                f"{self.names[1]} keeps an answer apart from x, so its Descent must be outermost"
-            )
-        state.resting = np.empty(state.n, bool)
-        self._loop = _Loop(selector, running, np.empty(state.n), np.empty(state.n, int))
-        self._key = state, problem.version
+        size, self._key = state.n, (state, problem.version)
+        if size > self._capacity:
+            selector = self.selector(problem.penalty)
+            if selector.resizable and self.rule.resizable:
+                self._capacity = max(4 * size, _LEAST_CAPACITY)
+            room = state.n = max(self._capacity, size)
+            selector, rule = started(state, selector, self.rule, self.names[0])
+            self._loop = _Loop(selector, rule, np.empty(room), np.empty(room, int))
+            self._resting, state.n = np.empty(room, bool), size
+            if rule.answer(state) is not state.x:
+                raise ValueError(
+                    f"{self.names[1]} keeps an answer apart from x, so its Descent must be outermost"
+                )
+        if state.resting is not self._resting:
+            state.resting = self._resting
+        state.epoch = self._loop.selector.epoch(state)
 
     def advance(self, problem: Subproblem, x: Array, goal: Goal) -> Array:
         assert isinstance(problem, Sweepable)
         if self.newton_steps and (direct := problem.direct_step(x)) is not None:
             problem.monitor.nit += problem.penalty.count
             return direct
-        gradient, shrink = problem.measure(x).gradient, problem.needed(x, goal)
-        state = problem.load(x)
+        state, gradient, shrink = problem.load(x, goal)
         if self._key != (state, problem.version):
             self._start(problem, state)
-        monitor, state.halted = problem.monitor, False
+        monitor = problem.monitor
         try:
             TICKER.watch(state, monitor.began + monitor.max_time)
             self._minimise(problem, state, gradient, shrink, goal)
         except Halted:
-            pass
+            monitor.nit += state.iteration
+            state.halted = False
         except NotFinite:
             if not isinstance(problem, Restricted):
                 raise  # A model may have no minimum, which is for its maker to mend.
@@ -89,18 +98,15 @@ class Sweeps(Method):
         spare, extra, failures = int(min(goal.spare / cost, most)), 0.0, 0
         guess = NO_GUESS if goal.guess is None else goal.guess
         while True:
-            state.iteration = state.work = 0
-            try:
-                outcome = loop.run(
-                    state, gradient, guess, most - int(extra), monitor.max_updates - monitor.nit,
-                    shrink, goal.further or shrink, spare - int(extra), price,
-                    math.inf if problem.keeps_gradient else _ROUGH,
-                )  # fmt: skip
-            finally:
-                monitor.nit += state.iteration
-                monitor.work += state.work
+            outcome, sweeps, updates, work = loop.run(
+                state, gradient, guess, most - int(extra), monitor.max_updates - monitor.nit,
+                shrink, goal.further or shrink, spare - int(extra), price,
+                math.inf if problem.keeps_gradient else _ROUGH,
+            )  # fmt: skip
+            monitor.nit += updates
+            monitor.work += work
             if outcome != _CRAWLING:
-                problem.sweeps += loop.sweeps + extra
+                problem.sweeps += sweeps + extra
                 return
             accuracy = 0.7 * shrink * math.sqrt(loop.first / loop.longest)
             paid = problem.newton_step(state, loop.moving[: loop.count], accuracy)
@@ -164,12 +170,14 @@ class _Loop(jit.Record):
     def run(
         self, state: State, gradient: Array, guess: Array, most: int, updates: int, loose: float,
         tight: float, spare: int, price: float, rough: float,
-    ) -> int:  # fmt: skip
+    ) -> tuple[int, int, int, int]:  # fmt: skip
         """Sweep until done, until a Newton step at `price` sweeps would pay, or `most` are made.
 
-        With no gradient, it goes on from such a step.
+        With no gradient, it goes on from such a step. Returns which of the three it was, the sweeps
+        so far, and its own updates and work.
         """
-        full, before = len(gradient) == 0, 0.0
+        full, before, outcome = len(gradient) == 0, 0.0, _SPENT
+        state.iteration = state.work = 0
         if not full:
             self._begin(state, jit.borrow(gradient), jit.borrow(guess))
         for sweep in range(most - self.sweeps):
@@ -182,14 +190,16 @@ class _Loop(jit.Record):
             goal = share * share * self.first + self.rounding
             full = not self.longest > goal
             if full and (state.iteration - start >= state.epoch or share > rough):
-                return _DONE
+                outcome = _DONE
+                break
             needed = loose * loose * self.first + self.rounding
             worth = goal if self.sweeps + price < spare else needed  # What a Newton step is for.
             if sweep >= max(2.0, _WAIT * price) and self.longest > worth and before > 0.0:
                 if math.log(worth / self.longest) < price * math.log(min(moved / before, 0.999)):
-                    return _CRAWLING
+                    outcome = _CRAWLING
+                    break
             before = moved
-        return _SPENT
+        return outcome, self.sweeps, state.iteration, state.work
 
 
 def _largest(constants: Values, i: Index) -> float:

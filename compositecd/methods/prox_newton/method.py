@@ -63,7 +63,7 @@ class _Steps(Method):
         restriction, self.penalty, self.monitor = own.restriction, own.penalty, own.monitor
         self.gram, self.rows = GramModel(own, inner), RowsModel(own, inner)
         self.secant = SecantModel(own, inner)
-        own.on_shrink += [self.gram.keep, self.secant.keep]
+        self._prunings = len(own.prunings)
         self.model: Model = self.secant if restriction.opaque else self.gram
         self.damping = FIRST_DAMPING
         self._needed = math.inf
@@ -112,7 +112,10 @@ class _Steps(Method):
 
     def advance(self, problem: Subproblem, x: Array, goal: Goal) -> Array:
         own = self.own
-        at = own.measure(x)
+        for kept in own.prunings[self._prunings :]:
+            self.gram.keep(kept)
+            self.secant.keep(kept)
+        at, self._prunings = own.measure(x), len(own.prunings)
         own.at = self._repeat(at, goal) if self._repeats(goal) else self._minimise(at, goal)
         return own.at.point.copy()
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from compositecd.arrays import Array
+from compositecd.arrays import Array, identical
 from compositecd.engine.state import State
 from compositecd.methods.base import Goal, Method
 from compositecd.methods.subproblems import Restricted, Sweepable, walk
@@ -47,18 +47,20 @@ class Model(Sweepable):
     def state_at_start(self) -> State:
         raise NotImplementedError
 
-    def load(self, x: Array) -> State:
-        state = self._loaded = self._loaded or self.state_at_start()
-        if not np.array_equal(x, state.x):
-            walk(state, self._own(x), np.empty(self.size))
-        return state
+    def load(self, x: Array, goal: Goal) -> tuple[State, Array, float]:
+        if self._loaded is None and identical(x, self.at.point):
+            state = self._loaded = self.state_at_start()
+            return state, self.at.gradient, goal.shrink
+        state, gradient = self._loaded or self.state_at_start(), np.empty(self.size)
+        self._loaded = state
+        walk(state, self._own(x), gradient)
+        return state, gradient, goal.shrink
 
     def measure(self, x: Array) -> Measurement:
         at = self.at
-        if np.array_equal(x, at.point):
+        if identical(x, at.point):
             return at
-        x, gradient = self._own(x), np.empty(self.size)
-        walk(self.load(x), x, gradient)
+        x, gradient = self._own(x), self.load(x, Goal())[1]
         self.sweeps += 1
         self.monitor.work += self.size
         value = at.value + 0.5 * float((at.gradient + gradient) @ (x - at.point))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from compositecd.arrays import Array
+from compositecd.arrays import Array, identical
 from compositecd.engine.state import State
 from compositecd.methods.base import Goal, Method
 from compositecd.methods.prox_newton.models import Model
@@ -58,7 +58,7 @@ class SecantModel(Model):
     def direct_step(self, x: Array) -> Array | None:
         at, target = self.at, np.empty(self.size)
         assert self.pairs is not None
-        if self.penalty_convex and not self.penalty.grouped and np.array_equal(x, at.point):
+        if self.penalty_convex and not self.penalty.grouped and identical(x, at.point):
             if self.pairs.face_step(self.penalty, at.point, at.gradient, self.boost, target):
                 return target
         return None

@@ -1,5 +1,6 @@
 """Iterative refinement (Wilkinson, 1963), after any other method."""
 
+import functools
 import math
 
 import attrs
@@ -9,7 +10,7 @@ from compositecd.engine.monitor import Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.engine.verdict import TOO_LARGE
-from compositecd.methods.base import Method, Place, is_method, require_place
+from compositecd.methods.base import Method, Place, code, is_method, require_place
 from compositecd.methods.driver import Beginning, Context, Solver, attempt, point_of, solver_for
 from compositecd.methods.refinement.iteration import NewtonIteration
 from compositecd.objective import Objective
@@ -25,6 +26,10 @@ class Refinement(Method):
     """
 
     inner: Method | None = attrs.field(default=None, validator=attrs.validators.optional(is_method))
+
+    @functools.cached_property
+    def _code(self) -> str:
+        return code(self)  # Each default solve asks, and it would take a tenth of a tiny one.
 
     def check(self, f: Objective, place: Place) -> None:
         require_place(self, place, Place.OUTERMOST)

@@ -41,6 +41,7 @@ class Summary(QuadraticOracle):
         super().__init__(gram, origin.gradient[: gram.size].copy(), origin.value)
         self.source, self.tail = source, origin.point[gram.size :]
         self.convex, self.floor = True, source.floor
+        self._roots = np.sqrt(self.squares)
         self.scale, self.names = source.scale, source.names
         self.precision = source.moment_error + origin.imbalance  # Balancing scaled the gradient.
         self.decoding_error = source.decoding_error
@@ -77,5 +78,5 @@ class Summary(QuadraticOracle):
         return np.concatenate([point, self.tail])
 
     def trusts(self, measurement: Measurement, error: float) -> bool:
-        extent = float(np.sqrt(self.squares) @ np.abs(measurement.point))
+        extent = float(self._roots @ np.abs(measurement.point))
         return 64 * EPSILON * (abs(self.constant) + extent**2) + self.error <= error
