@@ -16,6 +16,7 @@ nav:
       - scale.md
   - Studying methods:
       - methods.md
+      - nesting.md
       - choosing.md
       - comparing.md
       - plugins.md

@@ -1,5 +1,6 @@
 """What it costs to write a part yourself: `python -m benchmarks.custom [section ...]`."""
 
+import functools
 import math
 
 import numpy as np
@@ -7,7 +8,16 @@ from scipy import optimize, sparse
 from threadpoolctl import threadpool_limits
 
 import compositecd as cd
-from benchmarks.plugins import Berhu, BerhuByValue, L1ByValue, MyL1, MyLogistic
+from benchmarks.plugins import (
+    Berhu,
+    BerhuByValue,
+    L1ByValue,
+    MyBackwards,
+    MyGroupL2,
+    MyL1,
+    MyLogistic,
+    MyProximal,
+)
 from benchmarks.sections import header, least_times, main, row, summarise
 
 
@@ -173,5 +183,32 @@ def logistic_l1():
     summarise(ratios)
 
 
+def groups():
+    header("Milliseconds", "A user's group lasso", "`GroupL2`")
+    ratios = []
+    for name, X, y in datasets(np.random.default_rng(2)):
+        penalties = (functools.partial(kind, groups=5) for kind in (MyGroupL2, cd.GroupL2))
+        ratios += race_objectives(name, *(model(X, y, cd.Squared(), h) for h in penalties))
+    summarise(ratios)
+
+
+def nested():
+    header("Milliseconds", "A user's selector and rule", "`solve(f)`")
+    mine = cd.WorkingSet(cd.ProxNewton(cd.Descent(MyBackwards(), MyProximal())))
+    rng, ratios = np.random.default_rng(3), []
+    for rows, columns in [(200, 5000), (500, 20_000), (1000, 10_000)]:
+        X = np.asfortranarray(correlated(rng, rows, columns))
+        y = X[:, :: columns // 20].sum(axis=1) > rng.logistic(size=rows)
+        f = model(X, y, cd.Logistic(), cd.L1)
+        largest = cd.path(f(1.0), 1).strengths[0]
+        for share in (0.1, 0.01):
+            calls = [
+                functools.partial(cd.solve, f(share * largest), method=m) for m in (mine, None)
+            ]
+            np.testing.assert_allclose(calls[0]().fun, calls[1]().fun, rtol=2e-6)
+            ratios.append(race(f"{rows:,} × {columns:,}, strength {share}", *calls))
+    summarise(ratios)
+
+
 if __name__ == "__main__":
-    main(__doc__, logistic_l1, values, functions)
+    main(__doc__, logistic_l1, groups, nested, values, functions)

@@ -3,6 +3,7 @@
 import math
 
 import attrs
+import numpy as np
 
 import compositecd as cd
 
@@ -66,3 +67,29 @@ class Berhu(BerhuByValue):
     def prox(self, v, step, i):
         cut = step * self.strength
         return v - min(max(v, -cut), cut) if abs(v) <= 1.0 + cut else v / (1.0 + cut)
+
+
+@attrs.frozen
+class MyGroupL2(cd.GroupPenalty):
+    """Unlike the others, it declares what the built-in one does."""
+
+    strength: float
+    groups: object
+
+    proportional = nonnegative = True
+
+    def value(self, x, i):
+        return self.strength * math.sqrt(np.dot(x, x))
+
+    def prox(self, v, step, i):
+        length, cut = math.sqrt(np.dot(v, v)), step * self.strength
+        return v * (1.0 - cut / length if length > cut else 0.0)
+
+    def radii(self, count):
+        return np.full(count, self.strength)
+
+
+@attrs.frozen
+class MyBackwards(cd.Selector):
+    def select(self, state):
+        return state.n - 1 - state.iteration % state.n

@@ -15,7 +15,6 @@ from scipy import optimize, sparse
 import compositecd as cd
 from compositecd.engine.loop import FOREVER, iterate
 from compositecd.smooth.linear import caches
-from compositecd.updates.search import jump
 from tests.methods import MONOTONE, SELECTORS, Backwards, OverRelaxed, begin, quadratic, step
 from tests.reference import dataset, linear_minimum, minimum
 
@@ -66,7 +65,8 @@ def selections(f, selector, count):
         return i
 
     with np.errstate(all="ignore"):
-        iterate.py_func(run.state, SimpleNamespace(select=select), run.update, count, FOREVER)
+        watched = SimpleNamespace(select=select, begin_sweep=run.selector.begin_sweep)
+        iterate.py_func(run.state, watched, run.update, count, FOREVER)
     return chosen
 
 
@@ -227,7 +227,7 @@ def test_accelerated_methods_reach_the_optimum(interpreted, kind, method):
 
 def test_a_jump_that_climbs_is_refused_even_if_it_passes_through_huge_values(interpreted):
     state = begin(cd.LinearModel(np.ones((1, 2)), [1.0], cd.Poisson())).state
-    assert not jump(state, np.zeros(2), np.array([50.0, -49.0]))  # f would go from 1 to e − 1.
+    assert not state.jump(np.array([50.0, -49.0]))  # f would go from 1 to e − 1.
     assert list(state.x) == [0, 0]
 
 

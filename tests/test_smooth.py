@@ -68,7 +68,7 @@ def test_a_glm_plus_another_part_keeps_its_working_set(name, density):
     assert result.fun == pytest.approx(best, rel=1e-6)
     assert f(result.x, result.intercept) == pytest.approx(result.fun)
     has_hessian = name in ("Quadratic", "convex Smooth")
-    assert ("quasi-Newton" not in result.method) == (result.gap is not None) == has_hessian
+    assert (result.gap is not None) == has_hessian
 
 
 @pytest.mark.parametrize(

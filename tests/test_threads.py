@@ -100,9 +100,7 @@ def test_compiled_threads_repeat_exactly_and_both_manners_are_certified():
         cd.solve(f, selector=cd.Random(), threads=2, asynchronous=flag) for flag in (0, 0, 1)
     )
     assert list(first.x) == list(second.x)
-    assert (
-        first.method == "Random(weights=None) + Proximal(step=None, backtrack=False) on 2 threads"
-    )
+    assert first.method == "Descent(Random(), Proximal(), threads=2)"
     for result in (first, free):
         assert -1e-8 <= result.fun - best <= result.gap + 1e-8
 

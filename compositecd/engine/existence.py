@@ -26,7 +26,7 @@ def has_minimiser(problem: Problem, newton: Correction, *, thorough: bool = Fals
     Without an admitted step, a `thorough` search tries all directions, if few coordinates are free.
     """
     taylor = newton.system.taylor
-    rates = problem.escape_rates(newton.certificate) if problem.oracle.recedes else None
+    rates = problem.growth_rates(newton.certificate) if problem.oracle.recedes else None
     if rates is None or not taylor.can_fall():
         return True
 

@@ -13,6 +13,7 @@ from compositecd.penalties.bound import LOWER
 from compositecd.penalties.separable import Separable
 from compositecd.penalties.terms import Expansion, view
 from compositecd.smooth.oracle import Measurement, Oracle
+from compositecd.smooth.taylor.base import cancelled
 from compositecd.workers import Workers
 
 _LIMIT = 256 * EPSILON  # Of float64, as a share of the sizes of g and h.
@@ -203,7 +204,7 @@ class Problem:
         if precision:  # The errors in `fun`, in z, and in the x that `decode` gives.
             whole = reach + oracle.fixed_extent
             blur = 2 * (precision + oracle.decoding_error) * whole
-            terms = size + (at.curvature if floor and oracle.recedes else 0.0)  # They may cancel.
+            terms = size + (cancelled(at.curvature, value, floor) if oracle.recedes else 0.0)
             gap += precision * (terms + abs(h) + whole * spread) + blur * blur + UNDERFLOW
             gap += 0.0 if oracle.scale is None else oracle.moment_error * abs(h)
         least = self.least_gap(value, h, reach)
@@ -215,20 +216,22 @@ class Problem:
             rounding + 8 * EPSILON * (size + abs(h)), worst, share, oracle.precision + 4 * at.blur,
         )  # fmt: skip
 
-    def escape(self, certificate: Certificate) -> str | None:
+    def recession(self, certificate: Certificate) -> str | None:
         """Why f has no minimiser, if that can be shown from this point."""
         if certificate.corrected and self.oracle.recedes:
             return None
-        rates = self.escape_rates(certificate)
+        rates = self.growth_rates(certificate)
         if rates is None:
             return None
-        return self.oracle.escape(certificate.measurement.point, *rates, self.penalty.growth_along)
+        return self.oracle.recession(
+            certificate.measurement.point, *rates, self.penalty.growth_along
+        )
 
     def may_recede(self, certificate: Certificate) -> bool:
         """Whether f may be bounded below and yet have no minimiser, which no gap would show."""
-        return self.oracle.recedes and self.escape_rates(certificate) is not None
+        return self.oracle.recedes and self.growth_rates(certificate) is not None
 
-    def escape_rates(self, certificate: Certificate) -> tuple[Array, Array] | None:
+    def growth_rates(self, certificate: Certificate) -> tuple[Array, Array] | None:
         """h's rates of growth as each coordinate goes to ±infinity, or None if h holds x."""
         at, oracle = certificate.measurement, self.oracle
         underflowed = oracle.recedes and oracle.intercepts and at.value == self.floor

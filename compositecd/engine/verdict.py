@@ -25,7 +25,7 @@ def judge(
         reason: str | None = stop.reason
     else:
         interrupted = stop is not None and stop.status is Status.STOPPED
-        reason = None if interrupted else problem.escape(certificate)
+        reason = None if interrupted else problem.recession(certificate)
     if reason is not None:
         advice = "Check the data, or add L2 or bounds."
         return Status.NO_MINIMISER, f"f has no minimiser: {reason}. {advice}"

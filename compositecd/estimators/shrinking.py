@@ -11,6 +11,7 @@ from compositecd.engine.loop import FOREVER, iterate
 from compositecd.engine.problem import Problem
 from compositecd.engine.random import Generator
 from compositecd.engine.state import State
+from compositecd.updates.base import UpdateRule
 
 _MOST_SWEEPS = 100
 _RECHECK = 300.0  # All rows are visited again each time that the gap has shrunk so many times.
@@ -20,7 +21,7 @@ _LAST_STEPS = 200  # True ones, which bring the intercept to its anchor.
 
 
 @jit.record
-class _Sweep(jit.Record):
+class _Sweep(jit.Record, UpdateRule):
     """Both the selector and the update rule, for a `HingeDual` with no flipped row.
 
     All rows share the intercept's feature, which can be most of their curvature and so shorten
@@ -49,6 +50,9 @@ class _Sweep(jit.Record):
 
     def _drift(self, state: Any) -> float:
         return state.smooth.examples.bias * state.smooth.w[-1] - self.anchor  # type: ignore[no-any-return]
+
+    def begin_sweep(self, state: State, full: bool) -> int:
+        return self.active
 
     def select(self, state: Any) -> int:
         state.smooth.examples.prefetch(self.order[min(self.position + 2, self.active - 1)])

@@ -42,12 +42,6 @@ class Record(Part):
 
     if not TYPE_CHECKING:
 
-        def __getattr__(self, name):
-            # Only reached for numbers, which move into the mirror when it is made.
-            if self._mirror is None:
-                raise AttributeError(f"{type(self).__name__!r} has no attribute {name!r}")
-            return getattr(self._mirror.words, name)
-
         def __setattr__(self, name, value):
             if not sys._getframe(1).f_globals.get("__name__", "").startswith(_OURS):
                 if is_builtin(self):
@@ -61,6 +55,16 @@ class Record(Part):
                     return setattr(mirror.words, name, value)
                 mirror.replace(name, value)
             self.__dict__[name] = value
+
+
+class _Word:
+    """Reads a record's number from its mirror, where it has moved. A `__getattr__` is slower."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, record: Any, owner: Any = None) -> Any:
+        return self if record is None else getattr(record._mirror.words, self.name)
 
 
 @dataclass_transform(field_specifiers=(attrs.field,))
@@ -157,6 +161,8 @@ def mirror_of(part: Part) -> Mirror:
         if fields.setdefault("_mirror", mirror) is not mirror:  # Another thread got there first.
             return mirror_of(part)
         for name in layout.numbers:
+            if name not in cls.__dict__:
+                setattr(cls, name, _Word(name))
             del fields[name]
     return mirror
 

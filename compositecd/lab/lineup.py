@@ -76,8 +76,8 @@ def _assembled(parts: Any) -> Descent:
     ]
     if sum(slot is not None for slot in slots) != len(given):
         raise TypeError(
-            "each of methods must be a cd.Method, or hold at most one selector, one update rule and one "
-            f"acceleration, such as (cd.Cyclic(), cd.Anderson()), not {parts!r}"
+            "each of methods must be a cd.Method, or hold at most one selector, one update rule "
+            f"and one acceleration, such as (cd.Cyclic(), cd.Anderson()), not {parts!r}"
         )
     return Descent(*slots)
 

@@ -105,7 +105,7 @@ def explained(optimum: Optimum, problem: Problem, point: Array) -> Optimum:
 
 
 def _no_minimiser(problem: Problem, point: Array) -> str:
-    reason = problem.escape(problem.check(point, _TOL))
+    reason = problem.recession(problem.check(point, _TOL))
     return "" if reason is None else f"{_NO_MINIMISER}: {reason}"
 
 

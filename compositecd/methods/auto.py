@@ -47,7 +47,7 @@ class Auto(Method):
             return Refinement()
         if g.direct or not (restriction.has_hessian or restriction.opaque):
             return Refinement(Descent(acceleration=Anderson()))
-        sparse = not h.differentiable and restriction.survey_cost > 0 and g.size > _FEW
+        sparse = not h.differentiable and restriction.gradient_cost > 0 and g.size > _FEW
         wide = g.size > _WIDE * restriction.rank
         return _newton(
             in_order=restriction.keeps_gradient,

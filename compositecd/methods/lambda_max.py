@@ -17,7 +17,7 @@ _HUGE = 1e120
 _NEARLY = 1e-3  # What is left of a step at the top of a grid, for a penalty that never holds it.
 
 
-def threshold(
+def lambda_max(
     problem: Problem, use: Callable[[float], None], at: Measurement
 ) -> tuple[float, bool]:
     """The least strength whose proximal step from this point is that of an infinite strength.

@@ -16,7 +16,7 @@ from compositecd.methods.base import NO_GUESS, Goal, Method
 from compositecd.methods.continuation import Continuation
 from compositecd.methods.descent.method import Descent
 from compositecd.methods.driver import Context, Outcome, Rounds, conclude, solver_for
-from compositecd.methods.lambda_max import threshold
+from compositecd.methods.lambda_max import lambda_max
 from compositecd.methods.precompute import Precompute
 from compositecd.methods.refinement.method import Refined, Refinement
 from compositecd.methods.working_set import Restricting
@@ -67,10 +67,10 @@ class Pathwise:
         self.problem.use(*self._bound[strength / factor], factor)
 
     def largest(self) -> tuple[float, bool]:
-        """The top of a grid, as `threshold` gives it, with the free coordinates at their best."""
+        """The top of a grid, as `lambda_max` gives it, with the free coordinates at their best."""
         tried = 0.0
         for _ in range(30):
-            strength, exact = threshold(self.problem, self.use, self.whole)
+            strength, exact = lambda_max(self.problem, self.use, self.whole)
             self._bound.clear()
             if 0 < tried and (strength <= tried or not exact):
                 break
@@ -182,8 +182,8 @@ class Pathwise:
         problem, monitor, restriction = self.problem, self.monitor, working.restriction
         own, whole = working.subproblem, working.whole
         self.use(batch[-1].strength)
-        outlook = _outlook(batch, known)
-        working.renew(outlook, _PULL)
+        forecast = _strong_rule(batch, known)
+        working.renew(forecast, _PULL)
         snapshots, at = [], None
         trail = [(strength, end.point[own.coordinates]) for strength, end in known[-2:]]
         for stage in batch:
@@ -242,7 +242,7 @@ def _continued(before: Array, latest: Array, share: float, out: Array) -> Array:
     return out
 
 
-def _outlook(batch: list[_Stage], known: list[tuple[float, Measurement]]) -> Measurement:
+def _strong_rule(batch: list[_Stage], known: list[tuple[float, Measurement]]) -> Measurement:
     """Where the batch may be nonzero, and the steepest gradient that it may end with."""
     end, (far, before), (near, latest) = batch[-1].strength, known[0], known[-1]
     gradient, point = latest.gradient, latest.point

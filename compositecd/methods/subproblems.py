@@ -192,7 +192,7 @@ class Restricted(Sweepable):
         self.at: Measurement | None = None
         """The latest measurement."""
         self.prunings: list[Array] = []
-        """For each time that units were dropped, the old positions of the coordinates that stayed."""
+        """Each time that units were dropped: the old positions of the coordinates left."""
 
     def select(self, units: Array, added: Array, kept: Array | None) -> None:
         """Keep these units, whose coordinates were at `kept` unless all stay, and add others."""

@@ -80,13 +80,13 @@ class Restricting(Method):
         many = added > _MANY * len(own.units) and len(own.units) < len(self._member)
         shrink = max(ROUGHLY if crowded else _LIKELY if many else 0.0, goal.shrink)
         own.at = restriction.narrowed(at, 0.1 * now.residual)
-        goal = Goal(shrink, spare=_SPARE * restriction.survey_cost, retries=self._retries)
+        goal = Goal(shrink, spare=_SPARE * restriction.gradient_cost, retries=self._retries)
         snapshot = restriction.snapshot(own.measure(own.advanced(self.inner, own.at.point, goal)))
         return whole.accept(self.full_gradients([snapshot])[0]).measurement.point.copy()
 
     def full_gradients(self, snapshots: list[Any]) -> list[Measurement]:
         self.whole.monitor.work += len(snapshots) * (self.whole.size - self.subproblem.size)
-        return self.restriction.survey(snapshots)
+        return self.restriction.full_gradients(snapshots)
 
     def _watch(self) -> None:
         """Raise Stop if more rounds are pointless."""
@@ -96,7 +96,7 @@ class Restricting(Method):
         if endless or (spare > 0 and spare > self.restriction.newton_cost()):
             raise Stop(Status.STALLED, "no step lowers f any further")
         suspicious = retries >= _SUSPICIOUS and retries.bit_count() == 1
-        if (problem.oracle.caveat or suspicious) and (reason := problem.escape(whole.now)):
+        if (problem.oracle.caveat or suspicious) and (reason := problem.recession(whole.now)):
             raise Stop(Status.NO_MINIMISER, reason)
 
     def renew(self, at: Measurement, pull: float) -> tuple[int, bool]:

@@ -11,6 +11,7 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.blocks import Partition, combine, inner, times
+from compositecd.penalties.claims import claims, with_strength
 
 _DEEP = 1.7e-6 * 6.0 ** np.arange(1, 15)  # The lengths of v to try, in a few places.
 _BROAD = np.array([0.7, -4e3])  # And in many.
@@ -53,12 +54,20 @@ def audited_group(penalty: Any, blocks: Partition) -> Any:
     sizes = np.diff(blocks.starts)
     rays = [(direction(sizes[i]), i) for i in (0, blocks.n - 1)]
     alike = [(direction(k), np.flatnonzero(sizes == k)) for k in np.unique(sizes)[:_MOST_SIZES]]
+    if claims(penalty, "radii"):
+        radii = np.asarray(penalty.radii(blocks.n), float)
+        if radii.shape != (blocks.n,):
+            raise ValueError(f"{type(penalty).__name__}.radii must give one for each group")
+        for ray, i in rays:
+            v = ray * (0.999 * min(max(radii[i], 0.0), 1e50) / np.linalg.norm(ray))
+            _require(penalty, "radii", not np.any(penalty.prox(v, 1.0, i)))
     return _audit(penalty, rays, alike)
 
 
 def _audit(penalty: Any, rays: list[tuple[Any, int]], sweeps: list[tuple[Any, Array]]) -> Any:
     """Each ray is a direction and one i to probe in depth. A sweep tries its own at many."""
     jit.spot_check(penalty, "value", lambda: _samples(sweeps))
+    _audit_claims(penalty, sweeps)
     compiled = penalty.compiled
     most = _MOST_PLACES if compiled else _MOST_PLACES // 64
     probes = [(ray, np.array([i]), _DEEP if compiled else _DEEP[1::2]) for ray, i in rays]
@@ -73,6 +82,22 @@ def _audit(penalty: Any, rays: list[tuple[Any, int]], sweeps: list[tuple[Any, Ar
     if not (convex or penalty.exact):
         raise TypeError(f"{type(penalty).__name__} is not convex, so it must define prox")
     return penalty if convex or not penalty.convex else _Nonconvex(penalty)
+
+
+def _audit_claims(penalty: Any, sweeps: list[tuple[Any, Array]]) -> None:
+    if claims(penalty, "nonnegative"):
+        held = (penalty.value(x, i) >= penalty.value(0 * x, i) == 0 for x, i in _samples(sweeps))
+        _require(penalty, "nonnegative", all(held))
+    if claims(penalty, "proportional") and hasattr(penalty, "strength"):
+        stronger = with_strength(penalty, 3 * penalty.strength)
+        pairs = ((stronger.value(x, i), 3 * penalty.value(x, i)) for x, i in _samples(sweeps))
+        _require(penalty, "proportional", all(math.isclose(*pair) for pair in pairs))
+
+
+def _require(penalty: Any, claim: str, holds: bool) -> None:
+    if not holds:
+        name = type(penalty).__name__
+        raise ValueError(f"{name} declares `{claim}`, but its value or prox disagrees: remove that")
 
 
 def _samples(sweeps: list[tuple[Any, Array]]) -> Iterator[tuple[Any, int]]:

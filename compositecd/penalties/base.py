@@ -30,6 +30,8 @@ class Penalty(jit.Part):
     """False for a nonconvex penalty, which must write `prox`. A spot check also looks for this."""
     proportional: ClassVar[bool] = False
     """Whether a multiple of it is itself at that multiple of `strength`, which speeds up paths."""
+    nonnegative: ClassVar[bool] = False
+    """Whether it is 0 at 0 and never less, which spares a search for ways out to infinity."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -24,7 +24,7 @@ from compositecd.penalties.weights import (
 class _Tabulated(Penalty):
     __slots__ = ()
 
-    proportional = True
+    proportional = nonnegative = True
 
     def table(self, shape: tuple[int, ...]) -> Array:
         raise NotImplementedError

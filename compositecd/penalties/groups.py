@@ -17,7 +17,7 @@ from compositecd.penalties.weights import scaled, weight, weights_field
 class _Euclidean(GroupPenalty):
     __slots__ = ()
 
-    proportional = True
+    proportional = nonnegative = True
     weights: Any
 
     def levels(self) -> tuple[float, float]:

@@ -19,7 +19,7 @@ class _Folded(Penalty):
 
     __slots__ = ()
 
-    convex = False
+    convex, nonnegative = False, True
     strength: float
     weights: Any
 

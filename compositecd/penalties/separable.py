@@ -206,7 +206,8 @@ class Separable(_View):
     def aim(self, terms: Any, factor: float = 1.0) -> None:
         if terms is not self.terms:
             self.terms = terms
-        self.factor = factor
+        if factor != self.factor:
+            self.factor = factor
 
 
 @jit.record

@@ -1,13 +1,12 @@
 """A penalty as a function of its strength."""
 
-import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
 
-from compositecd import jit
 from compositecd.penalties.base import On, Penalty, Sum
+from compositecd.penalties.claims import claims, with_strength
 
 
 @attrs.frozen
@@ -47,16 +46,10 @@ def family(penalty: Penalty, vary: Any = None) -> Family:
             return On(at(strength, part.penalty), part.indices)
         if id(part) not in shares:
             return part
-        if attrs.has(type(part)):
-            return attrs.evolve(part, strength=strength * shares[id(part)])
-        changed = copy.copy(part)
-        object.__setattr__(changed, "strength", strength * shares[id(part)])
-        return changed
+        return with_strength(part, strength * shares[id(part)])
 
     proportional = all(
-        term.proportional
-        and jit.is_builtin(term)
-        and (id(term) in shares or not hasattr(term, "strength"))
+        claims(term, "proportional") and (id(term) in shares or not hasattr(term, "strength"))
         for term in _terms(penalty)
     )
     return Family(at, proportional)

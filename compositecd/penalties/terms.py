@@ -12,10 +12,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from compositecd import jit
 from compositecd.arrays import Array
 from compositecd.blocks import Partition
 from compositecd.penalties.bound import L1, L2, LOWER, UPPER, GroupTerms, Terms
+from compositecd.penalties.claims import claims
 from compositecd.penalties.combined import by_class, one_group_term, one_scalar_term
 from compositecd.penalties.separable import Grouped, Separable
 
@@ -56,7 +56,7 @@ class Expansion:
 
     @property
     def nonnegative(self) -> bool:
-        return all(map(jit.is_builtin, self.parts))
+        return all(claims(part, "nonnegative") for part in self.parts)
 
     @property
     def allows_zero(self) -> bool:
@@ -113,8 +113,10 @@ class Expansion:
         folds = extra is None and bool((rows == [0.0, ridge, -math.inf, math.inf]).all())
         group = np.full(self.size, -1)
         group[blocks.members] = np.repeat(np.arange(blocks.n), np.diff(blocks.starts))
-        known = folds and self.convex and all(jit.is_builtin(term) for term, _ in self.groups)
-        radii = np.concatenate([t.radii(b.n) if known else -np.ones(b.n) for t, b in self.groups])
+        radii = np.concatenate([
+            t.radii(b.n) if folds and self.convex and claims(t, "radii") else -np.ones(b.n)
+            for t, b in self.groups
+        ], dtype=float)  # fmt: skip
         ridge = ridge if folds else -1.0
         return GroupTerms(terms, penalty, blocks, group, ridge, radii, terms.exact and folds)
 

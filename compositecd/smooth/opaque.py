@@ -55,7 +55,7 @@ class OpaqueOracle(Oracle):
     def baseline(self) -> float:
         return self._first_height
 
-    def escape(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
+    def recession(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
         return runs_off(self.value, point, self._origin, self._first_scale, rising, falling)
 
     def nudged(self, point: Array, move: Array) -> Array:

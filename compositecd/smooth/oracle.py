@@ -234,7 +234,7 @@ class Oracle:
         """Whether the measured value's own error is under `error`; a summary's may not be."""
         return True
 
-    def escape(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
+    def recession(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
         """Why f has no minimiser, if that can be shown from near `point`.
 
         `rising` and `falling` are h's rates of growth as each coordinate goes to ±infinity.
@@ -261,14 +261,14 @@ class Restriction:
 
     pass_cost: float = 0.0
     """What `measure` costs, in matrix entries read."""
-    survey_cost: float = 0.0
-    """Likewise `survey`. Zero means that a working set saves nothing."""
+    gradient_cost: float = 0.0
+    """Likewise `full_gradients`. Zero means that a working set saves nothing."""
     rank: float = math.inf
     """A bound on the rank of the Hessian."""
     stride: int = 1
     """One row in so many would do for a sampled Hessian."""
     batch: int = 1
-    """How many snapshots are worth surveying together."""
+    """How many snapshots are worth one pass of `full_gradients`."""
 
     def __init__(self, oracle: Oracle) -> None:
         self.oracle = oracle
@@ -304,12 +304,12 @@ class Restriction:
         return self.measure(whole.point[self.coordinates])
 
     def snapshot(self, measurement: Measurement) -> Any:
-        """What `survey` needs to extend this measurement to all coordinates."""
+        """What `full_gradients` needs to extend this measurement to all coordinates."""
         if self._latest is not None and self._latest[0] is measurement:
             return self._latest[1]
         return self.oracle.measure(self.spread(measurement.point))
 
-    def survey(self, snapshots: list[Any]) -> list[Measurement]:
+    def full_gradients(self, snapshots: list[Any]) -> list[Measurement]:
         return snapshots
 
     def sweep_cost(self) -> float:
@@ -322,7 +322,7 @@ class Restriction:
 
     def newton_cost(self) -> float:
         """What an exact Newton step on the working set costs, with its compensated passes."""
-        return 2 * self.hessian_cost() + len(self.coordinates) ** 3 / 20 + 12 * self.survey_cost
+        return 2 * self.hessian_cost() + len(self.coordinates) ** 3 / 20 + 12 * self.gradient_cost
 
     def reweigh(self, measurement: Measurement, damping: float) -> None:
         """Take curvature at this point from now on, at least `damping` times the typical one."""

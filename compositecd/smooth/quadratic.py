@@ -176,7 +176,7 @@ class _QuadraticRestriction(Restriction):
 
     def __init__(self, oracle: QuadraticOracle) -> None:
         super().__init__(oracle)
-        self.survey_cost = 16.0 * oracle.size
+        self.gradient_cost = 16.0 * oracle.size
         self.has_cache = not oracle.matrix.dense or oracle.size > 2000
 
     def select(self, coordinates: Array) -> None:
@@ -254,7 +254,7 @@ class _AnalysedOracle(QuadraticOracle):
             return False
         return sparse_cost(self.matrix.operator()) < _NARROW * self.entries
 
-    def escape(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
+    def recession(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
         if self.floor > -math.inf:
             return None
         for ray in self.spectrum.rays(point, self.linear):

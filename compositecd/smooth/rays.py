@@ -17,7 +17,7 @@ def runs_off(
 ) -> str | None:  # fmt: skip
     """Follow the solve's own direction, from `origin` through `point`, for as long as f falls.
 
-    `scale` is the size of g at the origin, and the last two are as `Oracle.escape` takes them.
+    `scale` is the size of g at the origin, and the last two are as `Oracle.recession` takes them.
     """
     ray = point - origin
     rates = np.where(ray > 0, rising, falling)

@@ -115,15 +115,15 @@ class SumOracle(Oracle):
     def restriction(self) -> Restriction:
         return _SumRestriction(self, [term.restriction() for term in self.terms])
 
-    def escape(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
+    def recession(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
         if len(self.terms) == 1:
             share = 1.0 / self.weights[0]
-            return self.leader.escape(
+            return self.leader.recession(
                 point, share * rising, share * falling, lambda ray: share * along(ray)
             )
         held = np.arange(self.size) < self.free  # The other terms never hold an intercept.
         up, down = np.where(held, math.inf, [rising, falling])
-        reason = self.leader.escape(point, up, down, along)
+        reason = self.leader.recession(point, up, down, along)
         return reason or runs_off(self.value, point, 0.0 * point, self._scale, rising, falling)
 
 
@@ -163,7 +163,7 @@ class _SumRestriction(Restriction):
         self.has_cache = all(part.has_cache for part in parts)
         self.constant = all(part.constant for part in parts)
         self.batch, self.rank = parts[0].batch, sum(part.rank for part in parts)
-        self.survey_cost = sum(part.survey_cost for part in parts)
+        self.gradient_cost = sum(part.gradient_cost for part in parts)
         self.shared = slice(oracle.intercepts, None)
 
     def select(self, coordinates: Array) -> None:
@@ -186,9 +186,11 @@ class _SumRestriction(Restriction):
     def snapshot(self, measurement: Measurement) -> Any:
         return [part.snapshot(own) for part, own in self._with_parts(measurement)]
 
-    def survey(self, snapshots: list[Any]) -> list[Measurement]:
+    def full_gradients(self, snapshots: list[Any]) -> list[Measurement]:
         oracle = self.oracle
-        each = [part.survey([own[k] for own in snapshots]) for k, part in enumerate(self.parts)]
+        each = [
+            part.full_gradients([own[k] for own in snapshots]) for k, part in enumerate(self.parts)
+        ]
         return [
             _Total.of(oracle.weights, list(parts), slice(oracle.free), oracle.unscale)
             for parts in zip(*each, strict=True)

@@ -131,8 +131,8 @@ class Epochs:
         if monitor.tol == 0:
             return
         if not self.first.scale * monitor.tol < now.scale < self.first.scale / monitor.tol:
-            if (escape := self.problem.escape(now)) is not None:
-                raise Stop(Status.NO_MINIMISER, escape)
+            if (why := self.problem.recession(now)) is not None:
+                raise Stop(Status.NO_MINIMISER, why)
         if has_stalled(run, self._progressed):
             if now is not self.lowest:
                 reason = f"{rule} keeps f above its best value; shorten its step"

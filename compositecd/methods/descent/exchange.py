@@ -75,7 +75,7 @@ class Courier(jit.Record, UpdateRule):
             self.count += 1
 
     @jit.kernel
-    def survey(self, state: State) -> None:
+    def anchor(self, state: State) -> None:
         """Take the state as it is for the start of the next round."""
         state.smooth.write_image(self.merged)
         self.reached = state.smooth.value(state.x)

@@ -1,5 +1,6 @@
 """Coordinate descent itself: choose i, update xᵢ, and repeat (Wright, 2015)."""
 
+import functools
 from typing import Any
 
 import attrs
@@ -62,7 +63,7 @@ class Descent(Method):
         if self.update is None:
             object.__setattr__(self, "update", Proximal())
 
-    @property
+    @functools.cached_property
     def accelerations(self) -> tuple[Acceleration, ...]:
         given = self.acceleration if isinstance(self.acceleration, tuple) else (self.acceleration,)
         return tuple(each for each in given if each is not None)
@@ -96,7 +97,7 @@ class Descent(Method):
             raise ValueError(f"{code(self)} cannot minimise this objective: {reason}")
         return rule
 
-    @property
+    @functools.cached_property
     def _names(self) -> tuple[str, str]:
         return _name(self.selector), _name(self.update)
 

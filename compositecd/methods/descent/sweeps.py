@@ -56,7 +56,7 @@ class Sweeps(Method):
             self._resting, state.n = np.empty(room, bool), size
             if rule.answer(state) is not state.x:
                 raise ValueError(
-                    f"{self.names[1]} keeps an answer apart from x, so its Descent must be outermost"
+                    f"{self.names[1]} keeps an answer apart from x, so it cannot be nested"
                 )
         if state.resting is not self._resting:
             state.resting = self._resting

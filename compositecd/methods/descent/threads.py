@@ -86,12 +86,12 @@ class Synchronous:
         self._round = 0
         self._goals: list[int] | None = None
         self._trusted = len(self.lanes)
-        self._survey()
+        self._anchor()
         self._compile()
 
     def _exchanges(self, least: float, per_entry: float) -> int:
         """How many an epoch can afford."""
-        cost = self.problem.oracle.restriction().survey_cost / len(self.lanes)
+        cost = self.problem.oracle.restriction().gradient_cost / len(self.lanes)
         least = max(least, per_entry * self.lanes[0].state.smooth.image_size())
         return int(min(max(cost / least, 1), _MOST_EXCHANGES))
 
@@ -116,9 +116,9 @@ class Synchronous:
         for lane in self.lanes:
             lane.state.halted = True
 
-    def _survey(self) -> None:
+    def _anchor(self) -> None:
         for lane, courier in zip(self.lanes, self.couriers, strict=True):
-            courier.survey(lane.state)
+            courier.anchor(lane.state)
 
     def advance(self, selections: int, work: int = FOREVER) -> bool:
         """Run one slice of a round, and return whether a round has ended at either total."""
@@ -185,7 +185,7 @@ class Synchronous:
         for lane in self.lanes:
             lane.state.writable[:] = self.lanes[0].state.x
             lane.rebuild()
-        self._survey()
+        self._anchor()
 
 
 class Asynchronous(Synchronous):
@@ -208,8 +208,8 @@ class Asynchronous(Synchronous):
         self._scratch = np.empty((len(self.lanes), first.smooth.image_size()))
         self._levels(self._met)
 
-    def _survey(self) -> None:
-        super()._survey()
+    def _anchor(self) -> None:
+        super()._anchor()
         for lane, courier in zip(self.lanes, self.couriers, strict=True):
             courier.begin(lane.state)
         self.couriers[0].board.images[:] = 0.0

@@ -21,7 +21,7 @@ CHEAP = 0.2 * OVERHEAD
 """A Hessian that costs less is not worth avoiding, or correcting."""
 _FRESH = 0.08  # The relative error to expect of a step with a new Hessian.
 _CORRECTIONS = 24  # The most that can be undone.
-_KEPT = 0.98  # The share of a Cholesky factor that the next face is expected to keep.
+_KEPT = 0.98  # The share of a Cholesky factor that the next active set is expected to keep.
 
 
 class GramModel(Model):

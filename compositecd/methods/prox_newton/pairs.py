@@ -10,8 +10,8 @@ from compositecd.arrays import Array
 from compositecd.smooth.cache import Cache
 
 _FLAT = 1e-10  # A pair whose s and y make a smaller cosine than this shows no curvature.
-# A step that is clipped to its face must keep this share of its gain, and lose at most this share
-# of its squared length.
+# A step that is clipped to its active set must keep this share of its gain, and lose at most
+# this share of its squared length.
 _LEAST_KEPT, _MOST_LOST = 0.1, 0.3
 _LEAST_INSIDE = 0.1  # A pair's curvature on the free coordinates, over that on the others.
 _FREE, _BEND, _LOW, _HIGH, _SLOPE, _STEP = range(6)
@@ -60,10 +60,12 @@ class Pairs(jit.Record):
         return sy
 
     @jit.kernel
-    def face_step(self, penalty: Any, x: Array, gradient: Array, boost: float, out: Array) -> bool:
-        """Minimise the model, with steps `boost` times as long, on the face of a proximal step.
+    def subspace_step(
+        self, penalty: Any, x: Array, gradient: Array, boost: float, out: Array
+    ) -> bool:
+        """Minimise the model, with steps `boost` times as long, on the active set of a proximal step.
 
-        Returns false if so much of the step left the face that `out` is of little use.
+        Returns false if so much of the step was clipped that `out` is of little use.
         """
         work = self.work
         for i in range(len(x)):

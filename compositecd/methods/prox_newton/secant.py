@@ -16,7 +16,7 @@ _ENTRIES = 30_000  # In the steps that are remembered, within the next two limit
 _SHALLOWEST, _DEEPEST = 8, 100
 _UNROLLED = 12  # The pairs that sweeps use. Writing them out costs the square of this.
 _MOST_SWEEPS, _SHRINK = 40, 0.03
-_FIRST_SURVEY = 32  # Steps before curvatures are probed, and again at each fourfold count.
+_FIRST_PROBE = 32  # Steps before curvatures are probed, and again at each fourfold count.
 _LOPSIDED = 2.5  # The spread of log curvatures past which probes beat what has been learnt.
 
 
@@ -28,7 +28,7 @@ class SecantModel(Model):
         self.pairs: Pairs | None = None
         self.boost = 1.0
         """What steps are multiplied by. It grows while g shows no curvature."""
-        self.steps, self._due, self._peak = 0, _FIRST_SURVEY, 0.0
+        self.steps, self._due, self._peak = 0, _FIRST_PROBE, 0.0
         self._pending = False
         """Whether the last step has yet to be taken."""
 
@@ -48,7 +48,7 @@ class SecantModel(Model):
         elif self._pending:
             self._retreat(pairs, at)
         elif self.steps >= self._due:
-            self._due = max(4 * self.steps, _FIRST_SURVEY)
+            self._due = max(4 * self.steps, _FIRST_PROBE)
             self._rescale(pairs, self._probe(at))
         self._pending, self.steps = True, self.steps + 1
         self.work = 8.0 * size * min(pairs.total, len(pairs.s))
@@ -59,7 +59,7 @@ class SecantModel(Model):
         at, target = self.at, np.empty(self.size)
         assert self.pairs is not None
         if self.penalty_convex and not self.penalty.grouped and identical(x, at.point):
-            if self.pairs.face_step(self.penalty, at.point, at.gradient, self.boost, target):
+            if self.pairs.subspace_step(self.penalty, at.point, at.gradient, self.boost, target):
                 return target
         return None
 
@@ -72,7 +72,7 @@ class SecantModel(Model):
         self._pending, self.boost = False, 1.0 if bent else min(4.0 * self.boost, 1e100)
         if self._peak < math.inf and 0.0 < bent < 1e-6 * self._peak:
             self._peak = math.inf  # The end is near, so the residual needs the right units.
-            if self.steps <= _FIRST_SURVEY and not self._advise(self.pairs):
+            if self.steps <= _FIRST_PROBE and not self._advise(self.pairs):
                 self._due = 0
         self._peak = max(self._peak, bent)
 
@@ -93,7 +93,9 @@ class SecantModel(Model):
 
     def _probe(self, at: Measurement) -> Array:
         restriction = self.restriction
-        whole = restriction.oracle.confirm(restriction.survey([restriction.snapshot(at)])[0])
+        whole = restriction.oracle.confirm(
+            restriction.full_gradients([restriction.snapshot(at)])[0]
+        )
         return _positive(whole.curvature * whole.squares[restriction.coordinates])
 
     def _rescale(self, pairs: Pairs, probed: Array) -> None:

@@ -157,7 +157,7 @@ class NewtonIteration:
                 raise Stop(Status.STALLED, _UNDECIDED)
             return attrs.evolve(found, corrected=True)
         if problem.expansion.parts:  # A user's h may have kinks that its derivatives do not show.
-            rates = problem.escape_rates(found) or np.ones((2, problem.oracle.size))
+            rates = problem.growth_rates(found) or np.ones((2, problem.oracle.size))
             other = correct(problem, taylor, tol, np.minimum(*rates) <= 0)
             if self._is_accurate(other) and has_minimiser(problem, other):
                 return attrs.evolve(other.certificate, corrected=True)
@@ -214,7 +214,7 @@ class NewtonIteration:
         else:  # It must go on until it meets some curvature, however little that gains.
             other = now.search(active, ray * ((newton.certificate.scale or slope) / slope), 0.0)
             yield other if other is not now and other.fun - trial.fun < now.negligible else trial
-            if (reason := self.problem.escape(newton.certificate)) is not None:
+            if (reason := self.problem.recession(newton.certificate)) is not None:
                 raise Stop(Status.NO_MINIMISER, reason)
         yield now.proximal_step()
         yield now.extrapolated()

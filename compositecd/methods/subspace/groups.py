@@ -19,13 +19,13 @@ _STEP, _LOW, _HIGH, _OLD, _TARGET = range(5)
 
 @jit.kernel
 def group_step(
-    face: ActiveSteps, state: State, moving: Array, hessian: Array, factor: Factor
+    steps: ActiveSteps, state: State, moving: Array, hessian: Array, factor: Factor
 ) -> bool:
     """Step on the nonzero entries of the units that are `moving`. Returns whether f fell."""
-    work, free = face.work, face.free
+    work, free = steps.work, steps.free
     old, target, upper = work[_OLD], work[_TARGET], factor.upper
     for ridge in RIDGES:
-        count = _assemble(face, state, moving, hessian, upper, ridge)
+        count = _assemble(steps, state, moving, hessian, upper, ridge)
         _DPOSV(_LOWER, count, 1, upper, upper.shape[1], work[_STEP], count + 1, factor.failed)
         if factor.failed[0] == 0:
             break
@@ -46,10 +46,10 @@ def group_step(
 
 
 def _assemble(
-    face: ActiveSteps, state: State, moving: Array, hessian: Array, factor: Array, ridge: float
+    steps: ActiveSteps, state: State, moving: Array, hessian: Array, factor: Array, ridge: float
 ) -> int:
     """List the free coordinates, and fill in f's Hessian and downhill slope on them."""
-    work, free, penalty, count = face.work, face.free, state.penalty, 0
+    work, free, penalty, count = steps.work, steps.free, state.penalty, 0
     for u in moving:
         unit = penalty.unit(u)
         x, size = take(state.x, unit), len(unit)

@@ -1,4 +1,4 @@
-"""Newton steps on the face where the sweeps have settled: the coordinates at which h is smooth."""
+"""Newton steps on the active set: the coordinates at which h is smooth, once sweeps settle."""
 
 import math
 
@@ -10,12 +10,12 @@ from compositecd.engine.state import State
 from compositecd.methods.subspace.cholesky import Factor
 
 _SLOPE, _BEND, _LOW, _HIGH, _STEP, _OLD, _TARGET, _RESIDUAL, _TRIAL = range(9)
-_CROSSED = 0.02  # Conjugate gradients stop once this share of the face has crossed a kink.
+_CROSSED = 0.02  # Conjugate gradients stop once this share of the active set has crossed a kink.
 
 
 @jit.record
 class ActiveSteps(jit.Record):
-    """Its work is counted in sweeps of the face."""
+    """Its work is counted in sweeps of the active set."""
 
     free: Array
     work: Array
@@ -47,7 +47,7 @@ class ActiveSteps(jit.Record):
 
     @jit.kernel
     def factorised_step(self, state: State, hessian: Array, factor: Factor, most: int) -> int:
-        """Head for the face's minimiser, in at most `most` line searches with one factorisation.
+        """Minimise on the active set, in at most `most` line searches with one factorisation.
 
         Each search passes through kinks while f falls, and fixes a coordinate that it ends on.
         Returns the number of searches, or −1 if they led to no better point.

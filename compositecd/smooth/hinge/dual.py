@@ -183,7 +183,7 @@ class _DualRestriction(Restriction):
     def __init__(self, oracle: DualOracle) -> None:
         super().__init__(oracle)
         self.rank = oracle.examples.width
-        self.survey_cost = oracle.examples.cost * oracle.size
+        self.gradient_cost = oracle.examples.cost * oracle.size
 
     def select(self, coordinates: Array) -> None:
         super().select(coordinates)

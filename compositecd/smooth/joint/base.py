@@ -82,9 +82,9 @@ class JointOracle(ResidentOracle):
         return self.predict(point).value
 
     def measure(self, point: Array) -> Measurement:
-        return self.survey([(point, self.predict(point), self.dual())])[0]
+        return self.full_gradients([(point, self.predict(point), self.dual())])[0]
 
-    def survey(self, snapshots: list[Snapshot]) -> list[Measurement]:
+    def full_gradients(self, snapshots: list[Snapshot]) -> list[Measurement]:
         duals = np.concatenate([dual for _, _, dual in snapshots])
         products = self.table.design.correlate_all(duals, self.workers)
         wholes = []
@@ -104,7 +104,7 @@ class JointRestriction(ResidentRestriction):
         super().__init__(oracle)
         whole = oracle.table.design
         self.constant, self.rank = oracle.quadratic, oracle.count * oracle.width
-        self.survey_cost = whole.matrix.entries(whole.columns.index) * (0.75 + oracle.width / 4)
+        self.gradient_cost = whole.matrix.entries(whole.columns.index) * (0.75 + oracle.width / 4)
         self.batch = int(np.clip(2**22 // max(self.rank, oracle.size), 1, 8))
 
     def mended(self, first: int, out: Array, typical: Array) -> int:

@@ -115,13 +115,13 @@ class _MultinomialOracle(OutputsOracle):
     def datafit(self, z: Array, barrier: float) -> Datafit:
         return SoftmaxDatafit(self.data.y, self.data.weights, z[HIGH], z[LOW], barrier)
 
-    def escape(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
+    def recession(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:
         if self.intercepts and not self.shares.all():
             return (
                 f"class number {self.shares.argmin()} has no weight, so the loss falls forever "
                 "with its intercept"
             )
-        return super().escape(point, rising, falling, along)
+        return super().recession(point, rising, falling, along)
 
 
 @jit.kernel

@@ -144,9 +144,9 @@ class LinearOracle(ResidentOracle):
 
     def measure(self, point: Array) -> Measurement:
         partial = self._predict(point)
-        return self.survey([(point, partial, self.dual())])[0]
+        return self.full_gradients([(point, partial, self.dual())])[0]
 
-    def survey(self, snapshots: list[Snapshot]) -> list[Measurement]:
+    def full_gradients(self, snapshots: list[Snapshot]) -> list[Measurement]:
         duals = (
             snapshots[0][2][None] if len(snapshots) == 1 else np.array([s[2] for s in snapshots])
         )
@@ -156,7 +156,7 @@ class LinearOracle(ResidentOracle):
         for (_, m, _), gradient in zip(snapshots, gradients, strict=True):
             if m.blur:
                 gradient[self._free] = 0.0
-        surveyed = [
+        measurements = [
             Measurement(
                 point,
                 m.value,
@@ -170,8 +170,8 @@ class LinearOracle(ResidentOracle):
             for (point, m, _), gradient in zip(snapshots, gradients, strict=True)
         ]
         if snapshots[-1][1] is self.latest:
-            self.latest = surveyed[-1]
-        return surveyed
+            self.latest = measurements[-1]
+        return measurements
 
     @functools.cached_property
     def _loop(self) -> tuple[Design, Array]:

@@ -20,7 +20,7 @@ class ResidentOracle(TableOracle):
         """The latest derivative in z, made a feasible dual point. Each output has a row."""
         raise NotImplementedError
 
-    def survey(self, snapshots: list[Snapshot]) -> list[Measurement]:
+    def full_gradients(self, snapshots: list[Snapshot]) -> list[Measurement]:
         raise NotImplementedError
 
 
@@ -46,8 +46,8 @@ class ResidentRestriction(Restriction):
         self.visit(measurement)
         return self.spread(measurement.point), measurement, self.oracle.dual()
 
-    def survey(self, snapshots: list[Any]) -> list[Measurement]:
-        return self.oracle.survey(snapshots)
+    def full_gradients(self, snapshots: list[Any]) -> list[Measurement]:
+        return self.oracle.full_gradients(snapshots)
 
     def single(self, design: Design, roughness: int) -> bool:
         """Whether a Hessian that may be this rough is worth taking in single precision."""

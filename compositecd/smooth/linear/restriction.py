@@ -25,7 +25,7 @@ class LinearRestriction(ResidentRestriction):
         super().__init__(oracle)
         whole = oracle.table.design
         self.constant, self.rank = oracle.quadratic, oracle.count
-        self.survey_cost = whole.matrix.entries(whole.columns.index)
+        self.gradient_cost = whole.matrix.entries(whole.columns.index)
         self.batch = min(
             2**23 // max(oracle.count, oracle.size) + 1, 16 if whole.matrix.dense else 8
         )

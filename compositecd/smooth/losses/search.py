@@ -49,7 +49,7 @@ class Searched(jit.Part):
 
 
 @jit.kernel
-def escapes(loss: Loss, y: Array, out: Array) -> None:
+def recession_signs(loss: Loss, y: Array, out: Array) -> None:
     """For each target, the sign of z in which the loss falls forever, or 0."""
     for r in range(len(y)):
         out[r] = descend(loss, y[r])[1]

@@ -25,6 +25,11 @@ def rcond(*shape: int) -> float:
     return min(max(*shape, 16) * EPSILON, 1e-12)
 
 
+def cancelled(curvature: float, value: float, floor: float) -> float:
+    """The size of terms that may cancel in a loss whose least value is not 0, as in eᶻ − yz."""
+    return min(curvature, 1e3 * (abs(value) + abs(floor))) if floor else 0.0
+
+
 @attrs.frozen
 class Recession:
     """How g's terms behave far along a direction."""

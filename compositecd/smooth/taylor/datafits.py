@@ -13,7 +13,7 @@ from compositecd import jit
 from compositecd.arrays import EPSILON, Array
 from compositecd.matrices.compensated import HIGH, LOW, SIZE
 from compositecd.smooth.losses.base import Loss
-from compositecd.smooth.losses.search import escapes
+from compositecd.smooth.losses.search import recession_signs
 from compositecd.smooth.taylor.base import ROUNDING, Recession
 
 SEPARABLE = "the classes are linearly separable, so the loss falls forever as x grows"
@@ -120,7 +120,7 @@ class RowLosses(Datafit):
         counted = np.flatnonzero(np.broadcast_to(self.weights > 0, self.z.shape))
         targets, inverse = np.unique(self.y[counted], return_inverse=True)
         signs = np.empty(len(targets))
-        escapes(self.loss, targets, signs)
+        recession_signs(self.loss, targets, signs)
         return counted, signs[inverse]
 
     def can_fall(self) -> bool:

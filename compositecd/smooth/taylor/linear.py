@@ -16,7 +16,14 @@ from compositecd.arrays import EPSILON, Array, summing_error
 from compositecd.matrices import compensated
 from compositecd.matrices.base import Matrix
 from compositecd.matrices.compensated import HIGH, SIZE, SQUARE
-from compositecd.smooth.taylor.base import DENSE_LIMIT, ROUNDING, Recession, Taylor, rcond
+from compositecd.smooth.taylor.base import (
+    DENSE_LIMIT,
+    ROUNDING,
+    Recession,
+    Taylor,
+    cancelled,
+    rcond,
+)
 from compositecd.smooth.taylor.datafits import Datafit
 from compositecd.workers import Workers
 
@@ -225,8 +232,8 @@ class LinearTaylor(Taylor):
         self._run = blocks(self._matrix(point))
         (value, self.error, rows, entries), sums = self._run(Query(Block.measure, _both))
         self.fills_in = entries > _FEW * rows
-        if oracle.floor and not self.quadratic:  # Terms as large as the curvature may cancel.
-            self.error += ROUNDING * float(sums[SQUARE, -1].sum())
+        if not self.quadratic:
+            self.error += ROUNDING * cancelled(float(sums[SQUARE, -1].sum()), value, oracle.floor)
         sums = sums.reshape(4, -1)[:, : len(point)] / self.scale
         if not (math.isfinite(value) and np.isfinite(sums).all()):
             return

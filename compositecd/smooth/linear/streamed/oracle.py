@@ -131,7 +131,7 @@ class StreamedOracle(Oracle):
     def recall(self, point: Array) -> _Known | None:
         return next((k for k in self.recent if np.array_equal(k.whole.point, point)), None)
 
-    def survey(self, points: list[Array]) -> list[_Known]:
+    def full_gradients(self, points: list[Array]) -> list[_Known]:
         """At most one pass, for all the points."""
         known = [self.recall(point) for point in points]
         new = np.array([point for point, k in zip(points, known, strict=True) if k is None])
@@ -148,7 +148,7 @@ class StreamedOracle(Oracle):
         return self._origin.whole
 
     def measure(self, point: Array) -> Measurement:
-        return self.survey([point])[0].whole
+        return self.full_gradients([point])[0].whole
 
     def settle(self, point: Array) -> Array:
         if not self.intercepts:
@@ -209,7 +209,7 @@ class _StreamedRestriction(Restriction):
         whole = costs.read(oracle.size)
         # A working set costs extra passes, which a cheap Hessian of all columns is not worth.
         cheap = oracle.size <= 256 and costs.gram(oracle.size) < 2 * whole
-        self.survey_cost = 0.0 if cheap else whole
+        self.gradient_cost = 0.0 if cheap else whole
 
     def select(self, coordinates: Array) -> None:
         super().select(coordinates)
@@ -219,13 +219,13 @@ class _StreamedRestriction(Restriction):
         self.thinning = self.costs.thinning(len(coordinates))
         # Strategies take the stride for the saving, but a sample saves no latency.
         self.stride = round(self.hessian_cost() / self.costs.gram(len(coordinates), self.thinning))
-        self.surveys = self.costs.read(self.oracle.size) < 1.3 * self.pass_cost
+        self.reads_all = self.costs.read(self.oracle.size) < 1.3 * self.pass_cost
         """Whether each pass may as well cover all columns."""
 
     def measure(self, x: Array) -> Measurement:
         oracle, point = self.oracle, self.spread(x)
-        if self.surveys or not len(x) or oracle.recall(point):
-            known = oracle.survey([point])[0]
+        if self.reads_all or not len(x) or oracle.recall(point):
+            known = oracle.full_gradients([point])[0]
             gradient = known.gradient[self.coordinates]
             return attrs.evolve(known.whole, point=x, gradient=gradient, squares=self.squares)
         found = oracle.chunks.run(Measure(oracle.scoring, self.columns, x[None], False))
@@ -235,8 +235,8 @@ class _StreamedRestriction(Restriction):
         point = self.spread(measurement.point)
         return self.oracle.recall(point) or point
 
-    def survey(self, snapshots: list[Any]) -> list[Measurement]:
-        made = iter(self.oracle.survey([s for s in snapshots if not isinstance(s, _Known)]))
+    def full_gradients(self, snapshots: list[Any]) -> list[Measurement]:
+        made = iter(self.oracle.full_gradients([s for s in snapshots if not isinstance(s, _Known)]))
         return [(s if isinstance(s, _Known) else next(made)).whole for s in snapshots]
 
     def hessian_cost(self) -> float:
