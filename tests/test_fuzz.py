@@ -69,6 +69,8 @@ def test_hard_cases(seed, interpreted):
         pytest.param(3061732, "converged", id="a summary rounds a large intercept"),
         pytest.param(2090054, "converged", id="a named method ends far along a null direction"),
         pytest.param(2017303, "converged", id="differences overstate a valley's curvature"),
+        pytest.param(6036275, "converged", id="decoding takes a row off its flat side"),
+        pytest.param(4038706, "converged", id="plain rounding of x costs more than tol"),
     ],
 )
 def test_hard_cases_of_other_kinds(seed, outcome, interpreted):
@@ -84,6 +86,7 @@ def test_hard_cases_of_other_kinds(seed, outcome, interpreted):
         pytest.param(2087780, id="rounding near an exact fit is not a wrong gradient"),
         pytest.param(2011464, id="a null direction has no slope"),
         pytest.param(2052214, id="a Function crawls down a valley"),
+        pytest.param(5033640, id="steps go round in a circle"),
     ],
 )
 def test_no_false_claim_where_float64_gives_out(seed, interpreted):

@@ -127,7 +127,49 @@ def test_a_users_method_can_wrap_any_layer(interpreted, depth):
     assert_optimal(*case("logistic"), nested(layers, cd.Descent()))
 
 
+@attrs.frozen
+class Chain(cd.Method):
+    methods: tuple
+
+    def advance(self, problem, x, goal):
+        return functools.reduce(lambda x, m: m.advance(problem, x, goal), self.methods, x)
+
+
+def test_methods_in_a_tuple_are_started(interpreted):
+    assert_optimal(*case("logistic"), cd.WorkingSet(Chain((ProximalGradient(), cd.Descent()))))
+
+
+@pytest.mark.parametrize("layers", [LAYERS[3:4], LAYERS[3:]], ids=len)
+def test_a_budget_keeps_a_users_progress(interpreted, layers):
+    with pytest.warns(cd.ConvergenceWarning):
+        result = cd.solve(
+            case("logistic")[0], method=nested(layers, ProximalGradient()), max_epochs=2
+        )
+    assert result.fun < 0.9 * result.history.fun[0]
+
+
+@attrs.frozen
+class Planned(cd.Selector):
+    """It reads the whole state as it starts, and plans each sweep as that begins."""
+
+    order: np.ndarray = cd.scratch()
+
+    resizable = True
+
+    def start(self, state):
+        assert state.capacity >= state.n == len(state.x)
+        return attrs.evolve(self, order=np.zeros(state.capacity, int))
+
+    def begin_sweep(self, state, full):
+        self.order[: state.n] = np.arange(state.n)
+        return state.n
+
+    def select(self, state):
+        return self.order[state.iteration % state.n]
+
+
 PARTS = [
+    (cd.Shrinking(Planned()),),
     (cd.Greedy(), cd.Newton()),
     (cd.Random("lipschitz"), cd.Proximal(backtrack=True)),
     (cd.Adaptive(), cd.Exact()),
@@ -221,6 +263,7 @@ def test_compare_races_nested_methods(interpreted):
     for name in ("auto", "mine", "plain"):
         assert report.runs(name)[0].fun[-1] == pytest.approx(best, rel=5e-6)
     assert report.cost("mine", 1e-6)[0] < report.cost("plain", 1e-6)[0]
+    assert len(cd.compare(case("tall")[0], methods=[cd.Auto()], seeds=3).traces) == 3
     assert "cannot go inside" in report.runs("bad")[0].message
     short = cd.compare(f, methods=[mine], max_updates=20).traces[0]
     assert (str(short.ending), short.updates[-1]) == ("out of budget", 20)
@@ -263,6 +306,9 @@ def test_a_method_that_does_not_descend_is_no_success(interpreted, layers):
         ({"method": cd.ProxNewton(cd.Descent(acceleration=cd.Nesterov()))}, "use Anderson"),
         ({"method": cd.ProxNewton(cd.Descent(update=cd.Subgradient()))}, "cannot be nested"),
         ({"method": cd.ProxNewton(cd.Descent(update=cd.Gradient()))}, "use Proximal"),
+        ({"method": cd.ProxNewton(cd.Descent(cd.Blocks(np.arange(30) // 3)))}, "renumbered"),
+        ({"method": cd.WorkingSet(cd.Descent(cd.Random(np.ones(31))))}, "renumbered"),
+        ({"acceleration": [cd.Nesterov(), cd.SubspaceNewton()]}, "the only acceleration"),
         ({"acceleration": cd.SubspaceNewton()}, "in ProxNewton"),
         ({"selector": cd.Shrinking(cd.Blocks(2))}, "order=Shrinking"),
     ],

@@ -23,8 +23,6 @@ _UPPER = ord("U")
 class Anderson(Acceleration):
     """After each `depth` sweeps, jumps to their best affine combination, if that lowers f."""
 
-    resizable = True
-
     depth: int = attrs.field(default=10, validator=at_least(2))
 
     def wrap(self, selector: Selector, update: UpdateRule) -> UpdateRule:
@@ -35,9 +33,13 @@ class Anderson(Acceleration):
             )
         return super().wrap(selector, update)
 
+    @property
+    def resizable(self) -> bool:
+        return type(self).start is Anderson.start
+
     def start(self, state: State) -> Acceleration:
         small = np.empty((self.depth, self.depth)), np.empty(self.depth), np.empty(1, np.int32)
-        return _Running(np.empty((self.depth + 2, state.n)), *small)
+        return _Running(np.empty((self.depth + 2, state.capacity)), *small)
 
 
 @jit.record

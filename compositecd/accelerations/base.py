@@ -44,7 +44,7 @@ class Acceleration(jit.Part):
 
     @property
     def resizable(self) -> bool:
-        """Whether, once started, it suits any state with no more coordinates.
+        """Whether, once started, it suits any state of up to `state.capacity` coordinates.
 
         Otherwise it is started again for each new working set or state.
         """

@@ -194,10 +194,9 @@ def plain(problem: Problem, taylor: Taylor, tol: float) -> tuple[Certificate, fl
     error = taylor.error + (16 + math.sqrt(len(x))) * EPSILON * abs(h) + UNDERFLOW
     if oracle.scale is not None:  # Then a coordinate on a bound also moves when it is decoded.
         moves = np.abs(problem.decode(x)[0] - oracle.decode(x)[0]).ravel() * oracle.scale
-        slopes, roots = (
-            np.abs(taylor.gradient[: len(moves)]),
-            np.sqrt(taylor.diagonal[: len(moves)]),
-        )
+        slopes, bound = np.abs(taylor.gradient[: len(moves)]), oracle.max_curvature
+        # A row that is flat here may not be so a last digit away.
+        roots = np.sqrt(taylor.diagonal[: len(moves)] + (bound if bound < math.inf else 0.0))
         error += oracle.moment_error * abs(h) + 2 * (slopes @ moves + (roots @ moves) ** 2)
     # An imbalance of 1 leaves it to the Newton step to show that the intercepts stay finite.
     at = Measurement(

@@ -54,6 +54,8 @@ class State(jit.Record):
     """The coordinate of change number k is trail[k % TRAIL], until it is overwritten."""
     resting: Array
     """Marks the coordinates that are known to rest at the start, unless it is empty."""
+    capacity: int
+    """The most coordinates that a `resizable` part will be given."""
     changes: int = 0
     iteration: int = 0
     """The number of selections so far."""
@@ -83,7 +85,7 @@ class State(jit.Record):
         return (State if start.guaranteed else _Unbounded)(
             size, read_only(start.x), rng, start.cache, penalty, start.guaranteed,
             start.constants, start.x, np.zeros(size, int), np.empty(size), np.empty(TRAIL, int),
-            np.empty(0, bool),
+            np.empty(0, bool), size,
         )  # fmt: skip
 
     # The next few methods run as plain Python, and only for a named method.

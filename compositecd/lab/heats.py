@@ -44,7 +44,11 @@ class Heats:
                     self.point, self.fun = recorder.point, recorder.fun
                 trusted = np.inf if trace.message else float(trace.fun.min())
                 self.lowest = min(self.lowest, self.fun, trusted)
-                if rehearsal is not None and not recorder.drew and _repeats(rehearsal, trace):
+                if (
+                    rehearsal is not None
+                    and not recorder.drew
+                    and _repeats(method, rehearsal, trace)
+                ):
                     trace = attrs.evolve(trace, seed=None)
                     del remaining[name]
                 done += 1
@@ -69,7 +73,9 @@ def _is_plain(method: Method) -> bool:
     return isinstance(method, Descent) and method.threads == 1 and not method.newton_steps
 
 
-def _repeats(rehearsal: Trace, trace: Trace) -> bool:
+def _repeats(method: Method, rehearsal: Trace, trace: Trace) -> bool:
     """Whether they agree, as they do not if the method has randomness of its own."""
+    if not _is_plain(method):
+        return np.array_equal([rehearsal.updates, rehearsal.fun], [trace.updates, trace.fun])
     shared = min(len(rehearsal.fun), len(trace.fun)) - 1  # The last values are computed afresh.
     return np.array_equal(rehearsal.fun[:shared], trace.fun[:shared])

@@ -62,29 +62,39 @@ class Method:
         """The method to run: this one, or a copy with what it must remember.
 
         It runs once for each subproblem, whose size and values may change between advances. By
-        default, it starts any methods that are fields.
+        default, it starts any methods in its fields, or in lists there.
         """
-        started = {name: inner.start(problem) for name, inner in self._inner()}
+        started = {
+            name: [*map(problem.started, inner)]
+            if isinstance(inner, list)
+            else problem.started(inner)
+            for name, inner in self._inner()
+        }
         return attrs.evolve(self, **started) if started else self  # type: ignore[misc]
 
     def advance(self, problem: Subproblem, x: Array, goal: Goal) -> Array:
         """A point where f is lower than at x. It may be x itself, changed in place."""
-        raise NotImplementedError("a method must define advance(problem, x, goal)")
+        raise NotImplementedError(
+            f"{type(self).__name__} must define advance(problem, x, goal), or be started first"
+        )
 
     def check(self, f: Objective, place: Place) -> None:
         """Raise ValueError, with the remedy, if it cannot work there."""
         for _, inner in self._inner():
-            inner.check(f, max(place, Place.WHOLE))
+            for each in inner if isinstance(inner, list) else [inner]:
+                each.check(f, max(place, Place.WHOLE))
 
     def resolved(self, problem: Problem) -> Method:
         """The method that this one stands for on a problem."""
         return self
 
-    def _inner(self) -> Iterator[tuple[str, Method]]:
+    def _inner(self) -> Iterator[tuple[str, Method | list[Method]]]:
         cls: Any = type(self)
         for field in attrs.fields(cls) if attrs.has(cls) else ():
             if isinstance(value := getattr(self, field.name), Method):
                 yield field.alias, value
+            elif isinstance(value, list | tuple) and value and isinstance(value[0], Method):
+                yield field.alias, list(value)
 
     @property
     def _code(self) -> str:
@@ -121,7 +131,7 @@ def require_place(method: Method, place: Place, innermost: Place, remedy: str = 
 
 def code(part: Any) -> str:
     """A part as one would write it, less its defaults."""
-    if isinstance(part, list | tuple) and all(isinstance(each, jit.Part) for each in part):
+    if isinstance(part, list | tuple) and all(isinstance(each, jit.Part | Method) for each in part):
         return f"[{', '.join(map(code, part))}]"
     if not (isinstance(part, jit.Part | Method) and attrs.has(type(part))):
         return f"{type(part).__name__}()" if isinstance(part, jit.Part | Method) else brief(part)

@@ -14,7 +14,7 @@ from compositecd.engine.monitor import Monitor, Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import History, Result, Status
 from compositecd.engine.verdict import judge
-from compositecd.methods.base import Goal, Method
+from compositecd.methods.base import Goal, Method, code
 from compositecd.methods.subproblems import Whole
 from compositecd.smooth.oracle import Measurement
 
@@ -132,13 +132,11 @@ class Rounds:
         self, method: Method, problem: Problem, start: Beginning, context: Context
     ) -> None:
         self.problem, self.monitor, self.context = problem, context.monitor, context
-        self.name = type(method).__name__
+        self.method = method
         self.whole = Whole(problem, self.monitor, context.seed, provisional=context.provisional)
         self.restart(start if isinstance(start, Measurement) else problem.measure(start))
         problem.require_finite(self.whole.now)
-        self.running = method.start(self.whole)
-        if not isinstance(self.running, Method):
-            raise TypeError(f"{self.name}.start must return the method to run, such as a copy")
+        self.running = self.whole.started(method)
         default = DEFAULT_EPOCHS if context.reference else math.inf
         self.monitor.count_epochs(problem.penalty.count, default)
 
@@ -154,7 +152,9 @@ class Rounds:
         while True:
             now = whole.now = problem.confirmed(whole.now, tol)
             if now.fun == math.inf:
-                raise Stop(Status.DIVERGED, f"{self.name} took f to infinity; shorten its step")
+                raise Stop(
+                    Status.DIVERGED, f"f is not finite after {code(self.method)}; shorten its steps"
+                )
             distance = now.distance(tol)
             monitor.record(now.fun, distance)
             if (proof := self.prover.proof(now)) is not None:

@@ -43,6 +43,7 @@ class Subproblem:
 
     def value(self, x: Array) -> float:
         """f at x."""
+        self.monitor.poll()
         at = self.measure(x)
         return float(at.value + self.penalty.total(at.point))
 
@@ -77,6 +78,11 @@ class Subproblem:
     def measure(self, x: Array) -> Measurement:
         """g at x. The latest point costs nothing."""
         raise NotImplementedError
+
+    def started(self, method: Method) -> Method:
+        if not isinstance(running := method.start(self), Method):
+            raise TypeError(f"{type(method).__name__}.start must return the method to run")
+        return running
 
     def advanced(self, method: Method, x: Array, goal: Goal) -> Array:
         """Run a started method from a copy of x."""
@@ -157,6 +163,7 @@ class Whole(Subproblem):
         return self.now.measurement
 
     def value(self, x: Array) -> float:
+        self.monitor.poll()
         g = self.measure(x).value
         return g + self.factor * (self.now.fun - g) if self.now.fun < math.inf else math.inf
 
@@ -210,6 +217,10 @@ class Restricted(Sweepable):
         if self.at is None or not identical(x, self.at.point):
             self.at = self.evaluate(self._own(x))
         return self.at
+
+    def _gradient(self, x: Array) -> Array:
+        self.whole.latest = self.coordinates, self._own(x)  # A budget may end before it returns.
+        return super()._gradient(x)
 
     def evaluate(self, x: Array) -> Measurement:
         """Measure afresh at an x that will never be changed."""

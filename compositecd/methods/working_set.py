@@ -62,7 +62,7 @@ class Restricting(Method):
     def __init__(self, inner: Method, whole: Whole, *, everything: bool) -> None:
         self.whole, self.problem, self.everything = whole, whole.problem, everything
         self.subproblem = Restricted(whole)
-        self.restriction, self.inner = self.subproblem.restriction, inner.start(self.subproblem)
+        self.restriction, self.inner = self.subproblem.restriction, self.subproblem.started(inner)
         self._member = np.zeros(whole.penalty.count, bool)
         self._width = whole.size / whole.penalty.count
         self._retries = 0

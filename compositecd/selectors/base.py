@@ -59,8 +59,13 @@ class Selector(jit.Part):
         return False
 
     @property
+    def nests(self) -> bool:
+        """False if it holds data by coordinate, which a working set would renumber."""
+        return True
+
+    @property
     def resizable(self) -> bool:
-        """Whether, once started, it suits any state with no more coordinates.
+        """Whether, once started, it suits any state of up to `state.capacity` coordinates.
 
         Otherwise it is started again for each new working set or state.
         """

@@ -53,6 +53,10 @@ class Blocks(Selector):
     def scans(self) -> bool:
         return self.order.scans
 
+    @property
+    def nests(self) -> bool:
+        return isinstance(self.blocks, numbers.Number) and self.order.nests
+
     def start(self, state: State) -> Selector:
         blocks = self.blocks if isinstance(self.blocks, Partition) else self._partition(state)
         if self.shuffle:
@@ -97,6 +101,10 @@ class BlockView(jit.Record):
     @property
     def n(self) -> int:
         return self.blocks.n  # type: ignore[no-any-return]
+
+    @property
+    def capacity(self) -> int:
+        return self.n
 
     @property
     def iteration(self) -> Any:

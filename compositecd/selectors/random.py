@@ -36,6 +36,10 @@ class Random(Irregular):
     def uniform(self) -> bool:
         return self.weights is None
 
+    @property
+    def nests(self) -> bool:
+        return self.weights is None or isinstance(self.weights, str)
+
     def start(self, state: State) -> Selector:
         if self.weights is None:
             return self

@@ -32,9 +32,13 @@ class Shrinking(Selector):
     def resizable(self) -> bool:
         return self.selector.resizable
 
+    @property
+    def nests(self) -> bool:
+        return self.selector.nests
+
     def start(self, state: State) -> Selector:
         selector = started_selector(self.selector, state)
-        order = np.empty(selector.epoch(state), int)
+        order = np.empty(max(selector.epoch(state), state.capacity), int)
         return _Shrunk(selector, self.period, not self.selector.scans, order)
 
 
@@ -59,9 +63,11 @@ class _Shrunk(jit.Record, Selector):
     def epoch(self, state: State) -> int:
         return self.selector.epoch(state)
 
-    def _draw(self, state: State) -> int:
+    def _draw(self, state: State, opening: bool) -> int:
         whole = state.whole
         iteration, whole.iteration = whole.iteration, self.drawn
+        if opening:
+            self.selector.begin_sweep(state, True)
         chosen = self.selector.select(state)
         whole.iteration, self.drawn = iteration, self.drawn + 1
         return _single(chosen)
@@ -76,8 +82,8 @@ class _Shrunk(jit.Record, Selector):
         count, epoch = self.kept, min(state.whole.epoch, len(self.order))
         if state.iteration == 0:
             count = self.sweeps = self.drawn = 0
-            for _ in range(epoch if self.blind and not full else 0):
-                self.order[count] = i = self._draw(state)
+            for k in range(epoch if self.blind and not full else 0):
+                self.order[count] = i = self._draw(state, k == 0)
                 count += not state.rests(i)
         elif full or self.sweeps % self.period == 0:
             count = 0
@@ -92,7 +98,7 @@ class _Shrunk(jit.Record, Selector):
         if self.position == 0:
             self.changes = state.whole.changes
         self._settle(state)
-        i = self._draw(state) if self.drawing else self.order[self.position]
+        i = self._draw(state, self.position == 0) if self.drawing else self.order[self.position]
         self.order[self.kept], self.position = i, self.position + 1
         return i
 

@@ -24,12 +24,14 @@ class Cyclic(Selector):
 class Shuffled(Irregular):
     """Each epoch is a new random permutation."""
 
-    resizable = True
-
     order: Array = scratch()
 
+    @property
+    def resizable(self) -> bool:
+        return type(self).start is Shuffled.start
+
     def start(self, state: State) -> Selector:
-        return attrs.evolve(self, order=np.arange(state.n))
+        return attrs.evolve(self, order=np.arange(state.capacity))
 
     def select(self, state: State) -> int:
         position = state.iteration % state.n

@@ -51,7 +51,7 @@ class UpdateRule(jit.Part):
 
     @property
     def resizable(self) -> bool:
-        """Whether, once started, it suits any state with no more coordinates.
+        """Whether, once started, it suits any state of up to `state.capacity` coordinates.
 
         Otherwise it is started again for each new working set or state.
         """

@@ -25,14 +25,18 @@ class Gershgorin(UpdateRule):
     It suits groups and other fixed blocks. On one coordinate, it is `Proximal`.
     """
 
-    monotone = resizable = True
+    monotone = True
     curvatures: Array = scratch()
     """By a block's first coordinate: the inverse of its step, or 0, and a digest of its members."""
+
+    @property
+    def resizable(self) -> bool:
+        return type(self).start is Gershgorin.start
 
     def start(self, state: State) -> UpdateRule:
         if not (state.guaranteed and state.penalty_convex):
             return Proximal().start(state)
-        return attrs.evolve(self, curvatures=np.zeros((state.n, 2)))
+        return attrs.evolve(self, curvatures=np.zeros((state.capacity, 2)))
 
     def between_sweeps(self, state: State) -> None:
         for j in range(state.n if state.iteration == 0 else 0):

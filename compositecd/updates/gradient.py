@@ -23,8 +23,6 @@ class Proximal(UpdateRule):
     `backtrack`, it adapts to the curvature met and shortens until f falls.
     """
 
-    resizable = True
-
     step: float | None = attrs.field(
         default=None, validator=attrs.validators.optional(within(0, strict=True))
     )
@@ -38,11 +36,15 @@ class Proximal(UpdateRule):
     def monotone(self) -> bool:
         return self.step is None
 
+    @property
+    def resizable(self) -> bool:
+        return type(self).start is Proximal.start
+
     def start(self, state: State) -> UpdateRule:
         if self.step is not None:
             return self._fixed(self.step)
         if self.backtrack or not state.guaranteed:
-            return _Backtracking(np.zeros(state.n))
+            return _Backtracking(np.zeros(state.capacity))
         return Proximal()
 
     def _fixed(self, step: float) -> UpdateRule:

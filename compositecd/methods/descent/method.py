@@ -74,8 +74,12 @@ class Descent(Method):
 
     def check(self, f: Objective, place: Place) -> None:
         self._rule(f.expand())
-        if self.threads > 1:
+        place = max(place, Place.WHOLE) if self.newton_steps else place
+        if self.threads > 1 or self.asynchronous:
             require_place(self, place, Place.SOLVE, "leave out its threads")
+        if not self.selector.nests:
+            remedy = f"{code(self.selector)} names coordinates, which would be renumbered there"
+            require_place(self, place, Place.SOLVE, remedy)
         for each in self.accelerations:
             if not each.nests:
                 remedy = f"{type(each).__name__} needs all of f; use Anderson"
@@ -87,6 +91,8 @@ class Descent(Method):
         """The rule to run. Raises ValueError for a combination that cannot work."""
         rule = self.update
         for each in self.accelerations:
+            if not each.nests and len(self.accelerations) > 1:
+                raise ValueError(f"{code(each)} must be the only acceleration")
             if self.threads > 1:
                 raise ValueError(
                     f"{each!r} moves all coordinates at once, so threads cannot share "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from compositecd import jit
-from compositecd.arrays import Array, Index, Values
+from compositecd.arrays import Array, Index, Values, count
 from compositecd.blocks import bounded, combine, inner, peek, stride
 from compositecd.engine.loop import FOREVER, begin_sweep, iterate
 from compositecd.engine.monitor import Stop
@@ -50,17 +50,18 @@ class Sweeps(Method):
             selector = self.selector(problem.penalty)
             if selector.resizable and self.rule.resizable:
                 self._capacity = max(4 * size, _LEAST_CAPACITY)
-            room = state.n = max(self._capacity, size)
+            room = state.capacity = max(self._capacity, size)
             selector, rule = started(state, selector, self.rule, self.names[0])
             self._loop = _Loop(selector, rule, np.empty(room), np.empty(room, int))
-            self._resting, state.n = np.empty(room, bool), size
+            self._resting = np.empty(room, bool)
             if rule.answer(state) is not state.x:
                 raise ValueError(
                     f"{self.names[1]} keeps an answer apart from x, so it cannot be nested"
                 )
+        else:
+            state.epoch = count(f"{self.names[0]}'s epoch", self._loop.selector.epoch(state))
         if state.resting is not self._resting:
             state.resting = self._resting
-        state.epoch = self._loop.selector.epoch(state)
 
     def advance(self, problem: Subproblem, x: Array, goal: Goal) -> Array:
         assert isinstance(problem, Sweepable)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from compositecd.arrays import Array, identical
+from compositecd.engine.monitor import Stop
 from compositecd.engine.state import State
 from compositecd.methods.base import Goal, Method
 from compositecd.methods.subproblems import Restricted, Sweepable, walk
@@ -30,11 +31,15 @@ class Model(Sweepable):
         """Roughly the minimiser of the model at this point plus h."""
         self.at, self.size, self.version = at, len(at.point), self.outer.version
         self.build()
-        self._running = self._running or self._inner.start(self)
+        self._running = self._running or self.started(self._inner)
         self._loaded: State | None = None
         before, self.sweeps = self.sweeps, 0.0
         try:
             target = self.advanced(self._running, at.point, goal)
+        except Stop:  # A budget has ended a user's method. Its last trial is still worth a search.
+            if self._loaded is None:
+                raise
+            target = self.unload(self._loaded)
         finally:
             self.work += self.sweeps * self.sweep_cost
             self.sweeps = self.sweeps or before

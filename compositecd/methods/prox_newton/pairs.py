@@ -63,7 +63,7 @@ class Pairs(jit.Record):
     def subspace_step(
         self, penalty: Any, x: Array, gradient: Array, boost: float, out: Array
     ) -> bool:
-        """Minimise the model, with steps `boost` times as long, on the active set of a proximal step.
+        """Minimise the model, with steps `boost` times as long, on a proximal step's support.
 
         Returns false if so much of the step was clipped that `out` is of little use.
         """

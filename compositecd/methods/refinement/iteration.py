@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from compositecd.arrays import Array
+from compositecd.arrays import EPSILON, Array
 from compositecd.engine.certificate import Certificate
 from compositecd.engine.correction import Correction, NewtonSystem, correct, transferred
 from compositecd.engine.existence import has_minimiser
@@ -20,6 +20,7 @@ from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.engine.verdict import TOO_LARGE, cause
 from compositecd.methods.refinement.active_steps import minimise_model
+from compositecd.methods.refinement.lattice import MOST_COORDINATES, nearest_floats
 from compositecd.methods.refinement.line_search import ANY_FALL, Iterate
 
 _PATIENCE = 6  # Steps that gain nothing.
@@ -198,6 +199,12 @@ class NewtonIteration:
                 yield trial  # It has passed many kinks at once.
         if not now.taylor.exact:
             yield now.extrapolated()
+        grain = EPSILON * float(np.abs(x) @ system.solver.scale)
+        coarse = now.negligible < newton.decrement < grain * grain < math.inf
+        if coarse and newton.admitted and now.taylor.exact and len(x) <= MOST_COORDINATES:
+            trial = now.placed(active, nearest_floats(x, newton.step, system.times(np.eye(len(x)))))
+            if trial.fun < now.fun:
+                yield trial
         if now.barrier and not newton.admitted and self.monitor.nit % 2:
             # Until its margins have opened, a step along the valleys is all rounding.
             yield now.search(active, -system.solver.across(system.slopes), 0.0)
