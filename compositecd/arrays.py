@@ -117,7 +117,7 @@ def aligned(*shape: int) -> Array:
 def read_only(array: Array) -> Array:
     """A view that cannot be written to, so that neither we nor a plug-in can change the array."""
     view = array.view(np.ndarray)
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -174,7 +174,7 @@ def at_least(low: int) -> Any:
 
 def identical(a: Any, b: Array) -> bool:
     """Whether they hold the same bits. It is several times quicker than `np.array_equal`."""
-    return isinstance(a, np.ndarray) and a.tobytes() == b.tobytes()
+    return a is b or (isinstance(a, np.ndarray) and a.tobytes() == b.tobytes())
 
 
 def brief(value: Any) -> str:

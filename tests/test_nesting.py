@@ -259,11 +259,12 @@ def test_compare_races_nested_methods(interpreted):
     mine = cd.WorkingSet(cd.ProxNewton(cd.Descent()))
     methods = {"auto": cd.Auto(), "mine": mine, "plain": cd.Descent(), "bad": cd.ProxNewton(mine)}
     report = cd.compare(f, methods=methods, seeds=2, accuracies=1e-6)
-    assert [len(report.runs(name)) for name in ("auto", "mine")] == [2, 1]
+    assert len(report.runs("mine")) == 1
     for name in ("auto", "mine", "plain"):
         assert report.runs(name)[0].fun[-1] == pytest.approx(best, rel=5e-6)
     assert report.cost("mine", 1e-6)[0] < report.cost("plain", 1e-6)[0]
-    assert len(cd.compare(case("tall")[0], methods=[cd.Auto()], seeds=3).traces) == 3
+    shuffled = cd.ProxNewton(cd.Descent(cd.Shuffled()))
+    assert len(cd.compare(case("tall")[0], methods=[shuffled], seeds=3).traces) == 3
     assert "cannot go inside" in report.runs("bad")[0].message
     short = cd.compare(f, methods=[mine], max_updates=20).traces[0]
     assert (str(short.ending), short.updates[-1]) == ("out of budget", 20)

@@ -48,6 +48,8 @@ class Certificate:
     """The scale s. With a norm for h, x would be optimal for about h/s."""
     resolution: float = 0.0
     """The residual at which a plain gradient has no more to show."""
+    extent: float = 0.0
+    """That of x."""
     estimate: float | None = None
     """Of fun − f*, from a Newton step, where there is no gap."""
     corrected: bool = False

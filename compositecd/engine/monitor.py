@@ -35,8 +35,7 @@ class Bar:
         self.bar: Any = None
 
     def show(self, share: float, note: Callable[[], str] = str) -> None:
-        now = jit.clock()
-        if now < self.due:
+        if self.due == math.inf or (now := jit.clock()) < self.due:
             return
         self.due = now + 0.1
         if self.bar is None:

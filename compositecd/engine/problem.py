@@ -107,7 +107,7 @@ class Problem:
 
     def trusts(self, certificate: Certificate, tol: float) -> bool:
         error = min(0.1 * tol, 1e-8) * certificate.scale  # However loose tol is, `fun` is not.
-        return self.oracle.trusts(certificate.measurement, error)
+        return self.oracle.trusts(certificate.extent, error)
 
     def require_finite(self, start: Certificate) -> Certificate:
         if start.fun == math.inf:
@@ -214,6 +214,7 @@ class Problem:
         return Certificate(
             at, fun, gap if known else None, residual, scale, least,
             rounding + 8 * EPSILON * (size + abs(h)), worst, share, oracle.precision + 4 * at.blur,
+            reach,
         )  # fmt: skip
 
     def recession(self, certificate: Certificate) -> str | None:

@@ -18,6 +18,7 @@ from compositecd.jit.source import Members, digest, fits, is_builtin, members, r
 
 _OURS = __name__.partition(".")[0] + "."
 _WORDS = {float: ctypes.c_double, int: ctypes.c_int64, bool: ctypes.c_int64}
+_SMALL = 2**29  # Python compares such integers fastest.
 DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
 
@@ -43,7 +44,7 @@ class Record(Part):
     if not TYPE_CHECKING:
 
         def __setattr__(self, name, value):
-            if not sys._getframe(1).f_globals.get("__name__", "").startswith(_OURS):
+            if not (sys._getframemodulename(1) or "").startswith(_OURS):
                 if is_builtin(self):
                     raise AttributeError(
                         f"cannot assign {name}: the state is read-only, apart from state.set; "
@@ -134,7 +135,8 @@ def mirror_of(part: Part) -> Mirror:
     for name, annotated in declared.items():
         value = getattr(part, name)
         kind: Any = type(value)
-        if kind is float or (kind is int and fits(value)):  # The commonest cases go first.
+        # The commonest cases go first.
+        if kind is float or kind is bool or (kind is int and -_SMALL < value < _SMALL):
             kinds.append(annotated or kind)
             words.append(value)
         elif kind is np.ndarray and (flags := value.flags).c_contiguous and value.dtype in DTYPES:
@@ -152,7 +154,7 @@ def mirror_of(part: Part) -> Mirror:
     layout = _layouts.get(key) or _layouts.setdefault(
         key, _layout(cls, code, dict(zip(declared, kinds, strict=True)), listed)
     )
-    if None in kinds:
+    if len(layout.kinds) < len(kinds):
         words = [word for word, kind in zip(words, kinds, strict=True) if kind is not None]
     structure = layout.structure(*words)
     mirror = Mirror(layout, structure, ctypes.addressof(structure), owned)
@@ -178,15 +180,15 @@ def _declared(cls: type) -> dict[str, type | None]:
 def _field(value: Any, declared: type | None) -> tuple[Any, Any, Any]:
     """Return a field's kind (None if compiled code cannot read it), word and referent."""
     cls = type(value)
+    if isinstance(value, Part):
+        mirror = mirror_of(value)
+        return mirror.layout, mirror.address, mirror
     if cls is np.ndarray:
         flags, dtype = value.flags, value.dtype
         if flags.c_contiguous and dtype in DTYPES:
             return (dtype, value.ndim, flags.writeable), id(value), value
     if cls is float or cls is bool or (cls is int and (declared or fits(value))):
         return declared or cls, value, None
-    if isinstance(value, Part):
-        mirror = mirror_of(value)
-        return mirror.layout, mirror.address, mirror
     if isinstance(value, np.generic) and value.dtype.char in "?bBhHiIlLqQefdU":
         return _field(value.item(), declared)
     if cls is str:

@@ -27,6 +27,7 @@ from compositecd.updates.gradient import Proximal
 from compositecd.workers import Workers, available
 
 _FEW = 24  # Coordinates, for which a working set saves nothing.
+_STORED = 500  # Rows or coordinates, up to which the model mostly stores its Hessian.
 _WIDE = 2.0  # Coordinates for each row, beyond which the support needs keeping small.
 
 
@@ -50,7 +51,7 @@ class Auto(Method):
         sparse = not h.differentiable and restriction.gradient_cost > 0 and g.size > _FEW
         wide = g.size > _WIDE * restriction.rank
         return _newton(
-            in_order=restriction.keeps_gradient,
+            in_order=restriction.keeps_gradient or min(g.size, restriction.rank) <= _STORED,
             groups=problem.penalty.grouped,
             sparse=sparse,
             continued=sparse and (wide or not problem.penalty_convex),
@@ -62,10 +63,10 @@ class Auto(Method):
 def _newton(
     *, in_order: bool, groups: bool, sparse: bool, continued: bool, least_squares: bool
 ) -> Method:
-    # Shuffling helps with correlated columns, but scatters the reads of a stored Hessian.
+    # Shuffling helps sweeps along correlated columns, but not those on a stored Hessian.
     selector = Shrinking(Cyclic() if in_order else Shuffled())
     update = Gershgorin() if groups else Proximal()
-    method: Method = ProxNewton(Descent(selector, update, [Anderson(), SubspaceNewton()]))
+    method: Method = ProxNewton(Descent(selector, update, [Anderson(5), SubspaceNewton()]))
     if sparse:
         method = WorkingSet(method)
     if continued:

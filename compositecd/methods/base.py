@@ -4,7 +4,7 @@ import enum
 import functools
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -57,6 +57,9 @@ class Method:
     """
 
     __slots__ = ()
+
+    _reads_only: ClassVar[bool] = False
+    """Whether it can be handed a measurement's own point. It may then return another's."""
 
     def start(self, problem: Subproblem) -> Method:
         """The method to run: this one, or a copy with what it must remember.

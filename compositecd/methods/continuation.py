@@ -19,6 +19,8 @@ class Continuation(Method):
     That is faster on wide data, and tends to lead a nonconvex h to a lower minimum.
     """
 
+    _reads_only = True
+
     inner: Method = attrs.field(validator=is_method)
 
     def check(self, f: Objective, place: Place) -> None:

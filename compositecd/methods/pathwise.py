@@ -229,17 +229,16 @@ def _guess(trail: list[tuple[float, Array]], strength: float) -> Array:
     (far, before), (near, latest) = trail[0], trail[-1]
     if not far > near > strength:
         return NO_GUESS
-    return _continued(
-        before, latest, min((near - strength) / (far - near), 2.0), np.empty(len(latest))
-    )
+    guess = np.empty(len(latest))
+    _continue(before, latest, min((near - strength) / (far - near), 2.0), guess)
+    return guess
 
 
 @jit.kernel
-def _continued(before: Array, latest: Array, share: float, out: Array) -> Array:
+def _continue(before: Array, latest: Array, share: float, out: Array) -> None:
     for i in range(len(out)):
         ahead = latest[i] + share * (latest[i] - before[i])
         out[i] = ahead if ahead * latest[i] > 0.0 else 0.0
-    return out
 
 
 def _strong_rule(batch: list[_Stage], known: list[tuple[float, Measurement]]) -> Measurement:

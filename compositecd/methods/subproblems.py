@@ -85,7 +85,9 @@ class Subproblem:
         return running
 
     def advanced(self, method: Method, x: Array, goal: Goal) -> Array:
-        """Run a started method from a copy of x."""
+        """Run a started method, which must not change x."""
+        if method._reads_only:
+            return method.advance(self, x, goal)
         moved = method.advance(self, x.copy(), goal)
         if not (isinstance(moved, np.ndarray) and moved.shape == x.shape):
             raise TypeError(

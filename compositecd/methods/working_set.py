@@ -59,6 +59,8 @@ def on_everything(method: Method, problem: Whole) -> Method:
 class Restricting(Method):
     """A `WorkingSet` at work."""
 
+    _reads_only = True
+
     def __init__(self, inner: Method, whole: Whole, *, everything: bool) -> None:
         self.whole, self.problem, self.everything = whole, whole.problem, everything
         self.subproblem = Restricted(whole)
@@ -82,7 +84,8 @@ class Restricting(Method):
         own.at = restriction.narrowed(at, 0.1 * now.residual)
         goal = Goal(shrink, spare=_SPARE * restriction.gradient_cost, retries=self._retries)
         snapshot = restriction.snapshot(own.measure(own.advanced(self.inner, own.at.point, goal)))
-        return whole.accept(self.full_gradients([snapshot])[0]).measurement.point.copy()
+        end = whole.accept(self.full_gradients([snapshot])[0]).measurement.point
+        return end if x is at.point else end.copy()
 
     def full_gradients(self, snapshots: list[Any]) -> list[Measurement]:
         self.whole.monitor.work += len(snapshots) * (self.whole.size - self.subproblem.size)
@@ -120,7 +123,8 @@ class Restricting(Method):
             found = np.flatnonzero(~self._member)
         crowded = len(found) > room
         if crowded:
-            found = found[np.sort(np.argpartition(scores, -room)[-room:])]
+            found = found[scores.argpartition(-room)[-room:]]
+            found.sort()
         units, kept = own.units, None
         full = len(units) + len(found) > most
         if full or len(units) > 1.25 * support + 16:

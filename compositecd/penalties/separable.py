@@ -206,8 +206,7 @@ class Separable(_View):
     def aim(self, terms: Any, factor: float = 1.0) -> None:
         if terms is not self.terms:
             self.terms = terms
-        if factor != self.factor:
-            self.factor = factor
+        self.factor = factor
 
 
 @jit.record

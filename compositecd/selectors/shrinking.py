@@ -22,7 +22,7 @@ class Shrinking(Selector):
     selector: Selector = attrs.field(
         factory=Cyclic, validator=attrs.validators.instance_of(Selector)
     )
-    period: int = attrs.field(default=10, validator=at_least(1))
+    period: int = attrs.field(default=5, validator=at_least(1))
 
     @property
     def scans(self) -> bool:

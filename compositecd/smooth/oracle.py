@@ -92,7 +92,7 @@ class Oracle:
     recedes: bool = False
     """Whether g can fall for ever towards a finite limit, as a likelihood can."""
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         return math.prod(self.shape) + self.intercepts
 
@@ -230,8 +230,8 @@ class Oracle:
         """A summary's point, as one of the oracle that it came from."""
         return point
 
-    def trusts(self, measurement: Measurement, error: float) -> bool:
-        """Whether the measured value's own error is under `error`; a summary's may not be."""
+    def trusts(self, extent: float, error: float) -> bool:
+        """Whether its value errs by under `error` at an x of that extent; a summary's may not."""
         return True
 
     def recession(self, point: Array, rising: Array, falling: Array, along: Growth) -> str | None:

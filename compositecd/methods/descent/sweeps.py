@@ -29,6 +29,8 @@ _DONE, _CRAWLING, _SPENT = range(3)
 
 
 class Sweeps(Method):
+    _reads_only = True
+
     def __init__(
         self, rule: UpdateRule, selector: Callable[[Any], Selector], names: tuple[str, str], *,
         newton_steps: bool,

@@ -58,6 +58,8 @@ class ProxNewton(Method):
 
 
 class _Steps(Method):
+    _reads_only = True
+
     def __init__(self, inner: Method, own: Restricted) -> None:
         self.own, self.problem, self.restriction = own, own.problem, own.restriction
         restriction, self.penalty, self.monitor = own.restriction, own.penalty, own.monitor
@@ -117,7 +119,7 @@ class _Steps(Method):
             self.secant.keep(kept)
         at, self._prunings = own.measure(x), len(own.prunings)
         own.at = self._repeat(at, goal) if self._repeats(goal) else self._minimise(at, goal)
-        return own.at.point.copy()
+        return own.at.point if x is at.point else own.at.point.copy()
 
     def _minimise(self, at: Measurement, wish: Goal) -> Measurement:
         """A path gets at least one step at each strength, so that it has no flat treads."""

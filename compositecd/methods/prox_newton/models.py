@@ -43,7 +43,7 @@ class Model(Sweepable):
         finally:
             self.work += self.sweeps * self.sweep_cost
             self.sweeps = self.sweeps or before
-        return np.asarray(target, float)
+        return target if self._running._reads_only else self._own(target)
 
     def build(self) -> None:
         """Make the model at `at`, and set `sweep_cost` and `work`."""

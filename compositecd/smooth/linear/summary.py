@@ -41,7 +41,6 @@ class Summary(QuadraticOracle):
         super().__init__(gram, origin.gradient[: gram.size].copy(), origin.value)
         self.source, self.tail = source, origin.point[gram.size :]
         self.convex, self.floor = True, source.floor
-        self._roots = np.sqrt(self.squares)
         self.scale, self.names = source.scale, source.names
         self.precision = source.moment_error + origin.imbalance  # Balancing scaled the gradient.
         self.decoding_error = source.decoding_error
@@ -77,6 +76,5 @@ class Summary(QuadraticOracle):
     def expanded(self, point: Array) -> Array:
         return np.concatenate([point, self.tail])
 
-    def trusts(self, measurement: Measurement, error: float) -> bool:
-        extent = float(self._roots @ np.abs(measurement.point))
-        return 64 * EPSILON * (abs(self.constant) + extent**2) + self.error <= error
+    def trusts(self, extent: float, error: float) -> bool:
+        return 64 * EPSILON * (abs(self.constant) + extent * extent) + self.error <= error
