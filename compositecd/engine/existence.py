@@ -16,14 +16,14 @@ from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
 from compositecd.smooth.taylor import recession
 
-_FEW = 200
+_FEW, _SMALL = 200, 1e5  # Coordinates, and entries of the data, for a linear programme on them all.
 _UNSEEN = 1e-5  # The share of a probe that conjugate gradients may leave, if nothing is null.
 
 
 def has_minimiser(problem: Problem, newton: Correction, *, thorough: bool = False) -> bool:
     """Whether that is shown. Raises Stop if a direction of recession is found.
 
-    Without an admitted step, a `thorough` search tries all directions, if few coordinates are free.
+    Without an admitted step, a `thorough` search tries all directions, if the data are small.
     """
     taylor = newton.system.taylor
     rates = problem.growth_rates(newton.certificate) if problem.oracle.recedes else None
@@ -39,7 +39,8 @@ def has_minimiser(problem: Problem, newton: Correction, *, thorough: bool = Fals
         refuse(recession.from_point(taylor, problem.oracle.intercepts, *rates))
         refuse(recession.explain(taylor, [step], *rates))
         some = np.flatnonzero(np.minimum(*rates) <= 0)
-        if thorough and 0 < len(some) <= _FEW:
+        entries = problem.oracle.restriction().gradient_cost if thorough else 0.0
+        if 0 < len(some) <= _FEW and 0 < entries < _SMALL:
             axes, blur = np.eye(len(some)), np.ones(len(some))
             found = recession.among(taylor, some, axes, blur, *rates)
             refuse(recession.explain(taylor, found, *rates))

@@ -17,8 +17,9 @@ from compositecd.smooth.taylor.base import cancelled
 from compositecd.workers import Workers
 
 _LIMIT = 256 * EPSILON  # Of float64, as a share of the sizes of g and h.
-_WELL_CURVED = 1e-3  # With a smaller modulus, unpenalised coefficients are worth refining.
+_WELL_CURVED = 1e-2  # With a smaller sum of moduli, unpenalised coefficients are worth refining.
 _CLOSE = 1e-4  # Likewise if the residuals are less than this share of the terms, in squares.
+_PROOF = 4  # Solves that a summary saves if the proof would need a Gram matrix anyway.
 _EXACT, _GRAIN = 1e-18, 1e-26  # An exact fit, as a share of g at zero and of extent².
 
 
@@ -102,7 +103,8 @@ class Problem:
 
     def summarised(self, solves: int) -> Problem | None:
         """This problem on a summary of its data, if that pays over so many solves."""
-        summary = self.oracle.compressed(solves)
+        unheld = not (self.expansion.coercive or self.expansion.parts)
+        summary = self.oracle.compressed(max(solves, _PROOF) if unheld else solves)
         return None if summary is None else Problem(summary, self.expansion)
 
     def trusts(self, certificate: Certificate, tol: float) -> bool:
@@ -132,7 +134,8 @@ class Problem:
             modulus = np.divide(moduli, own, np.full(len(own), math.inf), where=own > 0).min()
             # Normal equations lose digits of x that a close fit or a flat valley would show.
             close = better.energy < _CLOSE * float(better.squares @ better.point**2)
-            worth_refining = len(self.expansion.free) and (close or modulus <= _WELL_CURVED)
+            flat = modulus * max(len(own), 10) <= _WELL_CURVED
+            worth_refining = len(self.expansion.free) and (close or flat)
             if 0.0 < modulus < math.inf and not worth_refining:
                 curved = self.certify(better, modulus=float(modulus))
                 return curved if _within(curved, tol) else certificate
