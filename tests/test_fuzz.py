@@ -87,6 +87,7 @@ def test_hard_cases_of_other_kinds(seed, outcome, interpreted):
         pytest.param(2011464, id="a null direction has no slope"),
         pytest.param(2052214, id="a Function crawls down a valley"),
         pytest.param(5033640, id="steps go round in a circle"),
+        pytest.param(8070163, id="steps crawl along a null direction"),
     ],
 )
 def test_no_false_claim_where_float64_gives_out(seed, interpreted):

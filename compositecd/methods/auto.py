@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import attrs
+import numpy as np
 
 from compositecd.accelerations.anderson import Anderson
 from compositecd.accelerations.subspace_newton import SubspaceNewton
@@ -37,7 +38,8 @@ class Auto(Method):
 
     def choose(self, f: Objective | Smooth) -> Method:
         """The method that `solve(f)` runs. Passing it gives the same bits."""
-        return self.resolved(Problem.of(as_objective(f), Workers(available())))
+        with np.errstate(all="ignore"):
+            return self.resolved(Problem.of(as_objective(f), Workers(available())))
 
     def check(self, f: Objective, place: Place) -> None:
         require_place(self, place, Place.OUTERMOST, "take a part of Auto().choose(f) instead")

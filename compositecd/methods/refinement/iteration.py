@@ -73,7 +73,8 @@ class NewtonIteration:
             progressed = lowest - self.now.fun > 1e-3 * allowed or newton.decrement < 0.5 * closest
             idle, closest = 0 if progressed else idle + 1, min(closest, newton.decrement)
             lowest = min(lowest, self.now.fun)
-            blocked += 100 * max(gain, allowed) < newton.decrement < math.inf
+            endless = newton.decrement == math.inf  # The model falls along a null direction.
+            blocked += gain < allowed if endless else 100 * max(gain, allowed) < newton.decrement
             hopeless = blocked > _MOST_BLOCKED or undecided > _MOST_UNDECIDED
             if hopeless or idle > self._patience(newton, self.now is before):
                 break

@@ -217,7 +217,7 @@ class _StreamedRestriction(Restriction):
         self.squares = self.oracle.squares[coordinates]
         self.pass_cost = self.costs.read(len(coordinates))
         self.thinning = self.costs.thinning(len(coordinates))
-        # Strategies take the stride for the saving, but a sample saves no latency.
+        # Methods take the stride for the saving, but a sample saves no latency.
         self.stride = round(self.hessian_cost() / self.costs.gram(len(coordinates), self.thinning))
         self.reads_all = self.costs.read(self.oracle.size) < 1.3 * self.pass_cost
         """Whether each pass may as well cover all columns."""
