@@ -135,6 +135,15 @@ class Chain(cd.Method):
         return functools.reduce(lambda x, m: m.advance(problem, x, goal), self.methods, x)
 
 
+def test_a_start_does_not_stand_in_for_select():
+    class Misspelt(cd.Selector):
+        def start(self, state):
+            return self
+
+    with pytest.raises(TypeError, match="Misspelt must define select"):
+        cd.Descent(Misspelt())
+
+
 def test_methods_in_a_tuple_are_started(interpreted):
     assert_optimal(*case("logistic"), cd.WorkingSet(Chain((ProximalGradient(), cd.Descent()))))
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from compositecd import jit
 from compositecd.accelerations.base import Acceleration
 from compositecd.arrays import Array, at_least
 from compositecd.engine.problem import Problem
@@ -156,7 +157,8 @@ def _require(name: str, part: Any, base: type, example: str, *methods: str) -> N
         raise TypeError(
             f"{name} must be a cd.{base.__name__} instance, such as cd.{example}(), not {part!r}"
         )
-    if all(getattr(type(part), name) is getattr(base, name) for name in ("start", *methods)):
+    missing = all(getattr(type(part), name) is getattr(base, name) for name in methods)
+    if missing and not jit.is_builtin(part):
         raise TypeError(f"{type(part).__name__} must define {methods[0]}")
     cls = type(part)
     if attrs.has(cls) and getattr(cls, "start", None) is getattr(base, "start", 0):
