@@ -76,8 +76,8 @@ def compare(
     """
     objectives = _objectives(f)
     contestants = lineup(selectors, updates, accelerations, methods)
-    for objective in objectives.values():
-        if any(isinstance(method, Descent) for method in contestants.values()):
+    if any(isinstance(method, Descent) for method in contestants.values()):
+        for objective in objectives.values():
             objective.smooth.require_steps()
     seeds, accuracies = _seeds(seeds), _accuracies(accuracies)
     budget = _budget(max_epochs, max_updates, max_work, max_time)

@@ -16,11 +16,13 @@ from compositecd.arrays import Array
 
 Product = Callable[[Array], Array]
 
+DENSE_LIMIT = 4000
+"""The most coordinates whose Hessian is ever held as a dense matrix."""
 _CLEAR, _CLEAR_IF_ROUGH = 1e-8, 1e-4  # Pivots of K, scaled to a unit diagonal.
 _KEPT = 1e-2  # A column that keeps less of its curvature is made orthogonal once more.
 _ROUNDS = 12
 _SHIFT = 1e-13  # A sparse factor is that of K less this, which proves that K is at least this.
-_DENSE, _ALWAYS_DENSE = 4000, 400  # Coordinates.
+_ALWAYS_DENSE = 400  # Coordinates.
 _CHEAP = 1e3  # Operations of a sparse factor for each stored entry.
 _MOST_OPERATIONS, _MOST_ENTRIES = 2e11, 2e7  # Of a sparse factor, and of the null space's basis.
 
@@ -147,12 +149,12 @@ def factorised(gram: Any, *, rough: bool = False, cheaply: bool = False) -> Fact
     least = _CLEAR_IF_ROUGH if rough else _CLEAR
     if not isinstance(gram, np.ndarray):
         most = size**3 / 300
-        if size > _DENSE:
+        if size > DENSE_LIMIT:
             most = _CHEAP * gram.nnz if cheaply else _MOST_OPERATIONS
         if size > _ALWAYS_DENSE and sparse_cost(gram) <= most:
             if (found := _sparse(gram, scale, least)) is not None:
                 return found
-        if size > _DENSE:
+        if size > DENSE_LIMIT:
             return None
         gram = gram.toarray()
     order, inverse, _ = pivoted_cholesky(gram / scale / scale[:, None], least)

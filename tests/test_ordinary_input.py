@@ -47,14 +47,14 @@ def test_a_map_that_fits_takes_any_method(large):
 
 def test_a_map_that_fits_takes_any_working_set(large, monkeypatch):
     for module in (newton, working_set):
-        monkeypatch.setattr(module, "GRAM_LIMIT", 4)
+        monkeypatch.setattr(module, "DENSE_LIMIT", 4)
     found = cd.solve(cd.LinearModel(large, Y, cd.Huber(1e3)) + cd.L2(1.0), tol=1e-12)
     np.testing.assert_allclose(found.x, RIDGE, atol=1e-5)
 
 
 def test_a_map_that_fits_keeps_its_intercept_and_units(large, monkeypatch):
     for module in (newton, working_set):
-        monkeypatch.setattr(module, "GRAM_LIMIT", 4)
+        monkeypatch.setattr(module, "DENSE_LIMIT", 4)
     g = cd.LinearModel(large, Y + 7, cd.Huber(1e3), intercept=True, standardize=True)
     centred = X - X.mean(axis=0)
     x = np.linalg.solve(centred.T @ centred + 60 * np.diag(X.var(axis=0)), centred.T @ Y)

@@ -295,7 +295,7 @@ def test_refusals_come_before_any_reading(mapped):
 
 def test_the_cap_on_the_working_set(monkeypatch):
     for module in (newton, working_set):
-        monkeypatch.setattr(module, "GRAM_LIMIT", 60)
+        monkeypatch.setattr(module, "DENSE_LIMIT", 60)
     X, y = dataset(cd.Logistic(), ROWS, 600)
     g = cd.LinearModel(X, y, cd.Logistic(), intercept=True)
     assert 30 < np.count_nonzero(assert_same(g, chunked(X), cd.L1(0.04)).x) < 60

@@ -20,9 +20,15 @@ from compositecd.arrays import EPSILON, Array
 from compositecd.engine.active_set import ActiveSet
 from compositecd.engine.certificate import UNDERFLOW, Certificate, examine, extent
 from compositecd.engine.problem import Problem
-from compositecd.factorization import ConjugateGradients, Factorization, Solver, factorised
+from compositecd.factorization import (
+    DENSE_LIMIT,
+    ConjugateGradients,
+    Factorization,
+    Solver,
+    factorised,
+)
 from compositecd.smooth.oracle import Measurement
-from compositecd.smooth.taylor.base import DENSE_LIMIT, Taylor
+from compositecd.smooth.taylor.base import Taylor
 
 _ROUNDS = 6  # Of letting coordinates enter, each of which moves the others' slopes.
 _QUICK = 200  # Iterations of conjugate gradients.

@@ -19,7 +19,6 @@ HIGH, LOW, SIZE, SQUARE = range(4)
 """The rows of a product: it is HIGH + LOW; SIZE sums its terms' sizes, and SQUARE sums c·entry²."""
 _SPLITTER = 2.0**27 + 1.0
 _LANES = 64  # Separate sums, so that a dot product vectorises without being reordered.
-_SHORT = 512  # Entries of a line, under which those sums cost more to join than they save.
 _COST = 5.0  # Of one entry, in plain ones.
 
 
@@ -34,8 +33,7 @@ def product(
     work = _COST * lines.data.size
     if transposed:
         out = np.zeros((4, lines.columns))
-        kernel = _correlate_short if lines.dense and lines.rows < _SHORT else _correlate
-        workers.split(lambda _, a, b: kernel(lines, v, c, a, b, out), lines.columns, work)
+        workers.split(lambda _, a, b: _correlate(lines, v, c, a, b, out), lines.columns, work)
         return added(out)
     used = np.flatnonzero((v != 0) | (c != 0))
     work *= len(used) / len(v)
@@ -111,33 +109,19 @@ def _combine(matrix: Any, used: Array, v: Array, c: Array, out: Array) -> None:
 
 
 @jit.kernel
-def _correlate_short(matrix: Any, v: Array, c: Array, first: int, last: int, out: Array) -> None:
-    """It vectorises across the lines."""
-    entries = np.empty(_LANES)
-    for j in range(first, last, _LANES):
-        lines = matrix.data[j : min(j + _LANES, last)]
-        sums = out[HIGH, j:], out[LOW, j:], out[SIZE, j:], out[SQUARE, j:]
-        for r in range(matrix.rows):
-            amount, weight = v[r], c[r]
-            for k in range(len(lines)):
-                entries[k] = lines[k, r]
-            for k in range(len(lines)):
-                _add(sums, k, entries[k], amount, weight)
-
-
-@jit.kernel
 def _correlate(matrix: Any, v: Array, c: Array, first: int, last: int, out: Array) -> None:
     sums = out[HIGH], out[LOW], out[SIZE], out[SQUARE]
     high, low, size, square = np.empty(_LANES), np.empty(_LANES), np.empty(_LANES), np.empty(_LANES)
+    width = min(_LANES, 8 * (matrix.rows // 128 + 1))
     for j in range(first, last):
         if matrix.dense:
-            for k in range(_LANES):
+            for k in range(width):
                 high[k] = low[k] = size[k] = square[k] = 0.0
-            for start in range(0, matrix.rows, _LANES):
-                part, own, weights = matrix.data[j, start : start + _LANES], v[start:], c[start:]
+            for start in range(0, matrix.rows, width):
+                part, own, weights = matrix.data[j, start : start + width], v[start:], c[start:]
                 for k in range(len(part)):
                     _add((high, low, size, square), k, part[k], own[k], weights[k])
-            for k in range(_LANES):
+            for k in range(width):
                 out[HIGH, j], lost = _two_sum(out[HIGH, j], high[k])
                 out[LOW, j] += lost + low[k]
                 out[SIZE, j] += size[k]

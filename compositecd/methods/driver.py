@@ -52,7 +52,7 @@ class Context:
 
 
 def solver_for(method: Method, problem: Problem, start: Beginning, context: Context) -> Solver:
-    """A method that runs a whole solve in its own way has a `solver` that takes the same."""
+    """A method that runs a whole solve in its own way has a `_solver` that takes the same."""
     own = getattr(method, "_solver", None)
     return Rounds(method, problem, start, context) if own is None else own(problem, start, context)
 

@@ -19,8 +19,6 @@ from compositecd.methods.subspace.scalars import ActiveSteps
 from compositecd.smooth.cache import Subset
 from compositecd.smooth.oracle import Measurement, Start
 
-GRAM_LIMIT = 4000
-"""The most coordinates whose Hessian is ever held as a matrix."""
 VISIT = 60.0
 """The cost of an update, beside its entries. All costs are in matrix entries read."""
 OVERHEAD = 2e5

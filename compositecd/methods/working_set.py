@@ -18,8 +18,9 @@ from compositecd.engine.loop import FOREVER
 from compositecd.engine.monitor import Stop
 from compositecd.engine.problem import Problem
 from compositecd.engine.result import Status
+from compositecd.factorization import DENSE_LIMIT
 from compositecd.methods.base import Goal, Method, Place, is_method, require_place
-from compositecd.methods.subproblems import GRAM_LIMIT, OVERHEAD, Restricted, Subproblem, Whole
+from compositecd.methods.subproblems import OVERHEAD, Restricted, Subproblem, Whole
 from compositecd.objective import Objective
 from compositecd.smooth.oracle import Measurement
 
@@ -143,7 +144,7 @@ class Restricting(Method):
 
     def _most(self, at: Measurement) -> float:
         """How many units fit, if g can be modelled only by a Hessian of limited size."""
-        restriction, most = self.restriction, float(GRAM_LIMIT / self._width)
+        restriction, most = self.restriction, float(DENSE_LIMIT / self._width)
         if restriction.has_cache or not restriction.has_hessian or len(self._member) <= most:
             return math.inf
         each = (violators(self.problem, at, pull, self._member)[0] for pull in (1e-9, -1e-9))

@@ -8,9 +8,10 @@ import numpy as np
 from compositecd import jit
 from compositecd.arrays import Array, aligned, read_only
 from compositecd.engine.state import TRAIL, State
+from compositecd.factorization import DENSE_LIMIT
 from compositecd.matrices.symmetric import DenseSymmetric
 from compositecd.methods.prox_newton.models import Model
-from compositecd.methods.subproblems import GRAM_LIMIT, OVERHEAD, VISIT
+from compositecd.methods.subproblems import OVERHEAD, VISIT
 from compositecd.methods.subspace.cholesky import Factor
 from compositecd.methods.subspace.groups import group_step
 from compositecd.methods.subspace.scalars import ActiveSteps
@@ -82,7 +83,7 @@ class GramModel(Model):
         self.damping = damping
 
     def _reserve(self, size: int) -> None:
-        most = max(size, min(GRAM_LIMIT, self.restriction.oracle.size))
+        most = max(size, min(DENSE_LIMIT, self.restriction.oracle.size))
         capacity = (min(2 * size + 64, most) + 7) // 8 * 8 | 8  # Rows avoid powers of two.
         hessian = aligned(capacity, capacity)
         hessian[: self.filled, : self.filled] = self.hessian[: self.filled, : self.filled]

@@ -12,11 +12,12 @@ import numpy as np
 from compositecd.arrays import Array
 from compositecd.engine.certificate import Certificate
 from compositecd.engine.state import NotFinite
+from compositecd.factorization import DENSE_LIMIT
 from compositecd.methods.base import Goal, Method, Place, is_method, require_place
 from compositecd.methods.prox_newton.gram import CHEAP, GramModel
 from compositecd.methods.prox_newton.models import FIRST_DAMPING, Model, RowsModel
 from compositecd.methods.prox_newton.secant import SecantModel
-from compositecd.methods.subproblems import GRAM_LIMIT, OVERHEAD, Restricted, Subproblem, Whole
+from compositecd.methods.subproblems import OVERHEAD, Restricted, Subproblem, Whole
 from compositecd.methods.working_set import on_everything
 from compositecd.objective import Objective
 from compositecd.smooth.oracle import Measurement
@@ -75,13 +76,13 @@ class _Steps(Method):
     def _choose(self, at: Measurement) -> float:
         """Pick the cheaper model, and return the work past which the other would have been."""
         restriction, gram, size = self.restriction, self.gram, len(at.point)
-        if size <= GRAM_LIMIT and restriction.has_hessian and restriction.hessian_cost() < CHEAP:
+        if size <= DENSE_LIMIT and restriction.has_hessian and restriction.hessian_cost() < CHEAP:
             self.model = gram
             return math.inf
         if self._secant_pays(size):
             self.model = self.secant
             return math.inf
-        if size > GRAM_LIMIT or not restriction.has_hessian:
+        if size > DENSE_LIMIT or not restriction.has_hessian:
             self.model, gram.filled = self.secant if restriction.opaque else self.rows, 0
             return math.inf
         self.model = gram
@@ -107,7 +108,7 @@ class _Steps(Method):
             return False
         if not (terms.differentiable and terms.coercive and self.problem.convex):
             return False
-        if size > GRAM_LIMIT:  # With nothing to fall back on, a quick refusal is better.
+        if size > DENSE_LIMIT:  # With nothing to fall back on, a quick refusal is better.
             return self.restriction.has_cache
         newton = gram.build_cost() + gram.cholesky_price(size) * gram.cost(size)
         return newton > _SECANT_PRICE * (self.restriction.pass_cost + OVERHEAD)

@@ -7,13 +7,14 @@ import numpy as np
 
 from compositecd import jit
 from compositecd.arrays import EPSILON, Array, brief, summing_error
+from compositecd.factorization import DENSE_LIMIT
 from compositecd.matrices import compensated
 from compositecd.matrices.compensated import HIGH, LOW, SIZE
 from compositecd.matrices.examples import Examples
 from compositecd.smooth.base import Prepared
 from compositecd.smooth.cache import Cache
 from compositecd.smooth.oracle import Measurement, Oracle, Restriction, Start
-from compositecd.smooth.taylor.base import DENSE_LIMIT, ROUNDING, Taylor, rcond
+from compositecd.smooth.taylor.base import ROUNDING, Taylor, rcond
 from compositecd.workers import Workers
 
 _NOTHING = np.empty(0)

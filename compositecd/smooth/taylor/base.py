@@ -13,8 +13,6 @@ import numpy as np
 
 from compositecd.arrays import EPSILON, Array
 
-DENSE_LIMIT = 4000
-"""The most coordinates whose Hessian is ever held as a dense matrix."""
 ROUNDING = 16 * EPSILON
 """The relative error of a few operations and a pairwise sum."""
 _CLEAR = 1e-7

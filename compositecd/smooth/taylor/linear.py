@@ -13,11 +13,11 @@ import attrs
 import numpy as np
 
 from compositecd.arrays import EPSILON, Array, summing_error
+from compositecd.factorization import DENSE_LIMIT
 from compositecd.matrices import compensated
 from compositecd.matrices.base import Matrix
 from compositecd.matrices.compensated import HIGH, SIZE, SQUARE
 from compositecd.smooth.taylor.base import (
-    DENSE_LIMIT,
     ROUNDING,
     Recession,
     Taylor,

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from compositecd.arrays import EPSILON, Array, summing_error
+from compositecd.factorization import DENSE_LIMIT
 from compositecd.matrices import compensated
 from compositecd.matrices.base import Matrix
 from compositecd.matrices.compensated import HIGH, SIZE
-from compositecd.smooth.taylor.base import DENSE_LIMIT, ROUNDING, Recession, Taylor, rcond
+from compositecd.smooth.taylor.base import ROUNDING, Recession, Taylor, rcond
 from compositecd.workers import Workers
 
 _FLAT = 1e-9  # Of c. A far x must not raise the slope that counts as flat past this.
